@@ -3,6 +3,8 @@
 python scripts/dev.py demo            check the environment, then run the DQN bench in it
 python scripts/dev.py test [ARGS]     run the tests; ARGS go to pytest
 python scripts/dev.py lint            run ruff and mypy
+python scripts/dev.py oldest-uv       run the tests that read uv's messages, on the oldest uv that we allow
+python scripts/dev.py lock            move the releases in scripts/constraints.txt to today's
 """
 
 import os
@@ -14,7 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
+LOCK = "scripts/constraints.txt"
+LOCKED = ("--constraint", LOCK)
 TESTED_TORCH = "torch==2.13.0"
+OLDEST_UV = "uv==0.9.0"
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 
 def run(program: str, *arguments: str) -> None:
@@ -32,8 +38,13 @@ def pip_install(*arguments: str) -> None:
 def set_up(*arguments: str) -> None:
     if not (SCRIPTS / "pip").exists() and not (SCRIPTS / "pip.exe").exists():
         venv.create(VENV, with_pip=True)
-    pip_install("uv")
-    run("uv", "pip", "install", "--quiet", *arguments)
+    pip_install(*LOCKED, "uv")
+    run("uv", "pip", "install", "--quiet", *LOCKED, "--build-constraint", LOCK, *arguments)
+
+
+def set_up_for_tests() -> None:
+    set_up("--editable", ".[atari,jax,tensorflow,ray,mcp]", "--group", "test")
+    pip_install(*LOCKED, TESTED_TORCH)
 
 
 def demo() -> None:
@@ -45,15 +56,24 @@ def demo() -> None:
         run("rldoctor", "recommend", "torch", "--format", "requirements", "--output", str(VENV / "torch.txt"))
         pip_install("--requirement", str(VENV / "torch.txt"))
     else:
-        pip_install(TESTED_TORCH)
+        pip_install(*LOCKED, TESTED_TORCH)
     run("rldoctor", "check")
     run("rldoctor", "bench", "--agent", "dqn", "--backend", "torch")
 
 
 def test(*arguments: str) -> None:
-    set_up("--editable", ".[atari,jax,tensorflow,ray,mcp]", "--group", "test")
-    pip_install(TESTED_TORCH)
-    run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal", *arguments)
+    set_up_for_tests()
+    run(*PYTEST, *arguments)
+
+
+def oldest_uv() -> None:
+    """The lock holds the newest uv that we allow, so the ordinary tests cover that end."""
+    set_up_for_tests()
+    pip_install(OLDEST_UV)
+    try:
+        run(*PYTEST, "-m", "uv_messages and not slow")
+    finally:
+        pip_install(*LOCKED, "uv")
 
 
 def lint() -> None:
@@ -63,8 +83,17 @@ def lint() -> None:
     run("mypy")
 
 
+def lock() -> None:
+    set_up("--editable", ".")
+    torch = VENV / "tested-torch.txt"
+    torch.write_text(TESTED_TORCH)
+    everything = ["pyproject.toml", str(torch), "--all-extras", "--group=test", "--group=lint"]
+    form = ["--no-annotate", "--custom-compile-command=python scripts/dev.py lock", f"--output-file={LOCK}"]
+    run("uv", "pip", "compile", "--quiet", "--upgrade", "--universal", "--python-version=3.10", *everything, *form)
+
+
 if __name__ == "__main__":
-    commands = {"demo": demo, "test": test, "lint": lint}
+    commands = {"demo": demo, "test": test, "lint": lint, "oldest-uv": oldest_uv, "lock": lock}
     if len(sys.argv) < 2 or sys.argv[1] not in commands or (sys.argv[2:] and sys.argv[1] != "test"):
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -88,3 +88,11 @@ def test_an_index_with_an_unescaped_password_is_refused_without_showing_it(passw
     with pytest.raises(UvError, match="%2F") as raised:
         run_uv(["--version"])
     assert "S3cr" not in str(raised.value)
+
+
+@pytest.mark.uv_messages
+def test_a_release_that_spells_its_requirements_in_the_old_way_installs(env, index):
+    """omegaconf 2.0.6 and pytorch-lightning 1.5 do, and so the uv that we take must read them."""
+    index.add("core", "5.2")
+    index.add("agent", "1.0", requires=["core (>=5.1.*)"])
+    assert env.install("agent", deps=True).runs("import agent, core")

@@ -14,6 +14,8 @@ from rldoctor.preinstall.recipes import as_requirements
 from rldoctor.preinstall.recommendation import recommend
 from rldoctor.preinstall.vetting import vet_files
 
+pytestmark = pytest.mark.uv_messages
+
 OLD_DRIVER, NEW_DRIVER, NEW_CARD = ("T4", "535.104.05"), ("T4", "580.65.06"), ("RTX 5090", "580.65.06")
 
 

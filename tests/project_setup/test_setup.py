@@ -12,6 +12,8 @@ from support.projects import commit
 
 from rldoctor import api
 
+pytestmark = pytest.mark.uv_messages
+
 TRAIN = "import agent\nagent.train()\n"
 RUN = ("--yes", "--run", "python train.py")
 

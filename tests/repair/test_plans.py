@@ -10,6 +10,8 @@ from rldoctor.diagnosis import Criteria, examine
 from rldoctor.model.findings import Finding, Remedy, repair
 from rldoctor.repair.plan import make_plan, objection
 
+pytestmark = pytest.mark.uv_messages
+
 
 def plan(env, *flags):
     return {step["name"]: step["after"] for step in report("fix", "--python", env.folder, "--static", *flags)["plan"]}

@@ -1,9 +1,12 @@
 """The search finds the smallest cure of faults that no table knows, with real uv and a real index."""
 
+import pytest
 from support import contents, problems, rldoctor
 from support.drift import CORES, OLD_CORE, moved, publish, publish_history, with_run, write_script
 
 from rldoctor import api
+
+pytestmark = pytest.mark.uv_messages
 
 
 def test_only_the_callee_goes_back_and_no_further_than_it_must(drifted):
