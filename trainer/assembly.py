@@ -54,7 +54,14 @@ def start_loop(
     if backend.on_gpu and pixels:
         choose_layout(backend, agent)
     loop = build_loop(backend, agent, pool, job.seed or 0, reporter, state)
-    reporter.emit(Started(job.agent, str(job.env), pool.size, pixels, backend.ops.layout if pixels else None, steps))
+    layout, replay_on = backend.ops.layout if pixels else None, loop.replay.frames.place
+    if backend.on_gpu and pixels and replay_on == "host":
+        size = settings.replay_capacity * pool.spaces.frame_bytes
+        reporter.notice(
+            f"the replay's {size / 1e9:.1f} GB stay in main memory, since {backend.why_no_device_store}; "
+            "each batch is copied to the GPU, which is slower"
+        )
+    reporter.emit(Started(job.agent, str(job.env), pool.size, pixels, layout, steps, replay_on))
     return loop
 
 

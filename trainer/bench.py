@@ -11,8 +11,10 @@ from functools import partial
 from .agents import make_agent
 from .assembly import announce_backend, build_loop, recipe_for, start_loop, unguarded_learner
 from .backends.base import Backend
+from .envs.base import Pool
 from .envs.generic import atari_game
 from .envs.pools import open_pool, usual_pool_size
+from .errors import NoRoomError
 from .events import Phase, Progress, Reporter, Scaling, Speed
 from .job import Job
 from .loop import Loop
@@ -22,7 +24,8 @@ from .settings import PRESETS, settings_for
 from .stopwatch import Stopwatch
 
 # Steady training: a short fill, then the final epsilon and every update.
-STEADY = {"min_replay_history": 200, "epsilon_decay_period": 0, "replay_capacity": 100_000}
+STEADY = {"min_replay_history": 200, "epsilon_decay_period": 0}
+_SMALL_REPLAY = {"replay_capacity": 100_000}
 _FILL_SECONDS, _WARM_UP_UPDATES, _SCALING_SECONDS = 3.0, 6, 2.0
 
 
@@ -34,7 +37,7 @@ def run(job: Job, reporter: Reporter) -> None:
     size = job.envs or _pool_size(usual_pool_size(env, backend.on_gpu), job.steps, reporter)
     pool = open_pool(job, recipe_for(env, job.settings), size, seed, backend.on_gpu, reporter.notice)
     with contextlib.closing(pool):
-        loop = start_loop(job, backend, pool, reporter)
+        loop = _loop_like_trains(job, backend, pool, reporter)
         reporter.emit(Phase("numbers"))
         make_learner = partial(unguarded_learner, backend, pool)
         reporter.emit(check_numbers(backend, job.agent, pool.spaces, loop.settings, seed, make_learner))
@@ -48,6 +51,18 @@ def run(job: Job, reporter: Reporter) -> None:
     if job.prove and not job.envs and loop.stopwatch.shares()["environment"] > 0.5 and not atari_game(env):
         reporter.emit(Phase("scaling"))
         reporter.emit(Scaling([(workers, _rate_with(workers, job, backend, reporter)) for workers in (2, 4, 8)]))
+
+
+def _loop_like_trains(job: Job, backend: Backend, pool: Pool, reporter: Reporter) -> Loop:
+    """On a GPU the replay's size decides where it is kept, and so the speed. On the CPU it changes nothing."""
+    if backend.on_gpu:
+        try:
+            return start_loop(job, backend, pool, reporter)
+        except NoRoomError as error:
+            if "replay_capacity" in job.settings:
+                raise
+            reporter.notice(f"a smaller replay is timed, since train would stop here: {error}")
+    return start_loop(replace(job, settings={**_SMALL_REPLAY, **job.settings}), backend, pool, reporter)
 
 
 def _pool_size(usual: int, steps: int | None, reporter: Reporter) -> int:
@@ -117,7 +132,7 @@ def measure(loop: Loop, reporter: Reporter, steps: int | None, seconds: float) -
 
 
 def _rate_with(workers: int, job: Job, backend: Backend, reporter: Reporter) -> float:
-    job = replace(job, envs=workers, settings={**job.settings, "min_replay_history": workers})
+    job = replace(job, envs=workers, settings={**job.settings, **_SMALL_REPLAY, "min_replay_history": workers})
     recipe = recipe_for(str(job.env), job.settings)
     with contextlib.closing(open_pool(job, recipe, workers, 0, backend.on_gpu, reporter.notice)) as pool:
         settings = settings_for(job.agent, pixels=pool.spaces.pixels, changes=job.settings)

@@ -29,6 +29,10 @@ class NotFiniteError(TrainerError):
     kind = "loss-not-finite"
 
 
+class WrongNumbersError(TrainerError):
+    kind = "numbers-wrong"
+
+
 class NoRoomError(TrainerError):
     kind = "out-of-memory"
 

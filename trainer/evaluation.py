@@ -6,10 +6,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .arrays import Situation
+from .arrays import Array, Situation, Spaces
 from .backends.base import Learner
 from .envs.base import Pool
-from .loop import Stacks
+
+
+class Stacks:
+    """The last few frames of each environment, oldest first, blank before its episode began."""
+
+    def __init__(self, spaces: Spaces, envs: int) -> None:
+        self.frames = np.zeros((envs, spaces.stack, *spaces.frame_shape), spaces.frame_dtype)
+
+    def begin(self, lanes: Array, frames: Array) -> None:
+        self.frames[lanes] = 0
+        self.frames[lanes, -1] = frames
+
+    def extend(self, frames: Array) -> None:
+        self.frames = np.concatenate([self.frames[:, 1:], frames[:, None]], axis=1)
 
 
 def play_steps(learner: Learner, pool: Pool, seed: int) -> Iterator[float | None]:

@@ -46,6 +46,7 @@ class Started(Event):
     pixels: bool
     layout: str | None  # of images
     resumed_from: int | None = None
+    replay_on: str | None = None  # device or host
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ class NumbersChecked(Event):
     passed: bool
     errors: dict[str, float]  # relative, for outputs, losses and gradients
     tolerances: dict[str, float]
+
+    def differences(self) -> str:
+        """Name those that are out of tolerance."""
+        wrong = []
+        for kind, error in self.errors.items():
+            if error > self.tolerances[kind]:
+                wrong.append(f"{kind} by {error:.2g} (allowed: {self.tolerances[kind]:g})")
+        return ", ".join(wrong)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Situation, Spaces
+from .arrays import Array, Situation
 from .backends.base import Backend, Learner, Pending
 from .envs.base import Pool, StepResult
 from .errors import NotFiniteError
@@ -16,20 +16,6 @@ from .replay import Replay, Sample, store_shape
 from .stopwatch import Stopwatch, timed
 
 _MOST_UPDATES_AT_ONCE = 16  # bounds the size of a compiled step
-
-
-class Stacks:
-    """The last few frames of each environment, oldest first, blank before its episode began."""
-
-    def __init__(self, spaces: Spaces, envs: int) -> None:
-        self.frames = np.zeros((envs, spaces.stack, *spaces.frame_shape), spaces.frame_dtype)
-
-    def begin(self, lanes: Array, frames: Array) -> None:
-        self.frames[lanes] = 0
-        self.frames[lanes, -1] = frames
-
-    def extend(self, frames: Array) -> None:
-        self.frames = np.concatenate([self.frames[:, 1:], frames[:, None]], axis=1)
 
 
 class _UnreadUpdate(NamedTuple):
@@ -44,12 +30,12 @@ class Loop:
         self.rng = np.random.default_rng([seed, 1])
         frames = allocate_frames(backend, store_shape(pool.spaces, self.settings, pool.size), pool.spaces.frame_dtype)
         self.replay = Replay(pool.spaces, self.settings, pool.size, frames)
-        self.stacks = Stacks(pool.spaces, pool.size)
         self.scores = np.zeros(pool.size)  # of the episodes under way
         self.steps = self.updates = self.episodes = 0
         self.learning_starts = self.settings.min_replay_history
         self.loss: float | None = None
         self.stopwatch = Stopwatch()
+        self._seed = seed
         self._can_sample = False
         self._unread: deque[_UnreadUpdate] = deque()
         # A GPU is not kept waiting for new priorities. A CPU is, so that a checkpoint changes no draw.
@@ -62,17 +48,20 @@ class Loop:
     def step(self) -> list[float]:
         """Step every environment once, make the updates that fall due, and give the scores of episodes that ended.
 
-        The learner may only queue its work. It then acts with the weights as they were, and learns while the
-        environments step.
+        The agent acts with the weights as they were before this step's updates. The environments and the learner then
+        work side by side, and whichever of them is waiting for us is served first. The results are the same either way.
         """
         if self._waits_for_priorities:
             self.settle()
-        samples = self._sample_replay()
+        environments_first = self.learner.is_idle()
         outputs = self._start_acting()
-        self._learn(samples)
-        self._read_losses(self.steps)
-        actions = self._choose_actions(outputs)
-        results = self._step_environments(actions)
+        if environments_first:
+            actions = self._start_environments(outputs)
+            self._start_updates()
+        else:
+            self._start_updates()
+            actions = self._start_environments(outputs)
+        results = self._wait_for_environments()
         scores = self._remember(actions, results)
         self.steps += self.pool.size
         return scores
@@ -88,13 +77,27 @@ class Loop:
         done = (self.steps - settings.min_replay_history + 1) / max(settings.epsilon_decay_period, 1)
         return 1 - (1 - settings.epsilon_train) * min(max(done, 0), 1)
 
+    def _start_environments(self, outputs: Pending | None) -> Array:
+        actions = self._choose_actions(outputs)
+        self._send(actions)
+        return actions
+
+    def _start_updates(self) -> None:
+        self._learn(self._sample_replay())
+        self._read_losses(self.steps)
+
     @timed("transfer")
     def _sample_replay(self) -> list[Sample]:
         self._can_sample = self.steps >= self.learning_starts and (self._can_sample or self.replay.has_steps())
-        samples, due = [], self._due(self.settings.update_period) if self._can_sample else 0
+        due = self._due(self.settings.update_period)
+        if not self._can_sample or not due:
+            return []
+        # Random numbers of its own, so that it does not matter whether the actions have been chosen yet.
+        rng = np.random.default_rng([self._seed, 3, self.steps])
+        samples = []
         for done in range(0, due, _MOST_UPDATES_AT_ONCE):
-            slots, batches = self.replay.sample(self.rng, min(due - done, _MOST_UPDATES_AT_ONCE))
-            samples.append(Sample(slots, batches._replace(noise=self.agent.learning_noise(self.rng, slots.shape))))
+            slots, batches = self.replay.sample(rng, min(due - done, _MOST_UPDATES_AT_ONCE))
+            samples.append(Sample(slots, batches._replace(noise=self.agent.learning_noise(rng, slots.shape))))
         return samples
 
     @timed("acting")
@@ -103,7 +106,7 @@ class Loop:
         if self.steps < self.settings.min_replay_history:
             return None
         noise = self.agent.acting_noise(self.rng, self.pool.size, explore=True)
-        return self.learner.outputs(Situation(self.stacks.frames, noise))
+        return self.learner.outputs(Situation(self.replay.observations(), noise))
 
     @timed("learning")
     def _learn(self, samples: list[Sample]) -> None:
@@ -132,30 +135,34 @@ class Loop:
         return self.agent.choose(self.rng, outputs(), self.epsilon)
 
     @timed("environment")
-    def _step_environments(self, actions: Array) -> list[StepResult]:
-        return self.pool.step(actions)
+    def _send(self, actions: Array) -> None:
+        self.pool.send(actions)
+
+    @timed("environment")
+    def _wait_for_environments(self) -> list[StepResult]:
+        return self.pool.receive()
 
     @timed("transfer")
     def _remember(self, actions: Array, results: list[StepResult]) -> list[float]:
-        frames, rewards = np.stack([r.frame for r in results]), np.array([r.reward for r in results])
-        terminated, lost = np.array([r.terminated for r in results]), np.array([r.lost for r in results])
+        frames, rewards, terminated, restarts, lost = zip(*results)
         self.scores += rewards
-        rewards = (rewards.clip(-1, 1) if self.settings.clip_rewards else rewards) * self.settings.reward_scale
-        kept = np.flatnonzero(~lost)
-        if len(kept):
-            self.replay.extend(kept, actions[kept], rewards[kept], terminated[kept], frames[kept])
-        self.stacks.extend(frames)
+        learned_from = np.clip(rewards, -1, 1) if self.settings.clip_rewards else np.array(rewards)
+        step = [actions, learned_from * self.settings.reward_scale, np.array(terminated), np.array(frames)]
+        kept = np.flatnonzero(np.logical_not(lost))
+        if len(kept) == len(results):
+            self.replay.extend(kept, *step)
+        elif len(kept):
+            self.replay.extend(kept, *(column[kept] for column in step))
 
-        restarts = {lane: r.restart for lane, r in enumerate(results) if r.restart is not None}
-        scores = [float(self.scores[lane]) for lane in restarts if not lost[lane]]
-        if restarts:
-            self._begin(np.array(list(restarts)), np.stack(list(restarts.values())))
+        ended = [lane for lane, restart in enumerate(restarts) if restart is not None]
+        scores = [float(self.scores[lane]) for lane in ended if not lost[lane]]
+        if ended:
+            self._begin(np.array(ended), np.array([restarts[lane] for lane in ended]))
         self.episodes += len(scores)
         return scores
 
     def _begin(self, lanes: Array, frames: Array) -> None:
         self.replay.begin(lanes, frames)
-        self.stacks.begin(lanes, frames)
         self.scores[lanes] = 0
 
     def _due(self, period: int) -> int:

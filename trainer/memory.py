@@ -30,7 +30,7 @@ def allocate_frames(backend: Backend, shape: tuple[int, ...], dtype: str) -> Fra
             f"a replay of {shape[0] - 1:,} steps needs {size / 1e9:.1f} GB and {free / 1e9:.1f} GB is free; "
             f"try --set replay_capacity={round(fitting, 2 - len(str(fitting)))}"
         )
-    return FrameStore(shape, dtype)
+    return backend.host_store(shape, dtype)
 
 
 def free_memory() -> int:

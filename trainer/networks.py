@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -44,6 +45,24 @@ class Network:
 
     def _layer(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.kernel"], self.weights[f"{name}.bias"]
+
+
+class Precomputed(Network):
+    """A network whose work on certain observations is done elsewhere. `results` gives their features and outputs."""
+
+    def __init__(self, network: Network, observations: Tensor, results: Callable[[], Sequence[Tensor]]) -> None:
+        super().__init__(network.ops, network.spaces, network.weights)
+        self._observations, self._results = observations, results
+
+    def __call__(self, observations: Tensor) -> Tensor:
+        if observations is self._observations:
+            return self._results()[1]
+        return super().__call__(observations)
+
+    def torso(self, observations: Tensor) -> Tensor:
+        if observations is self._observations:
+            return self._results()[0]
+        return super().torso(observations)
 
 
 def feature_count(spaces: Spaces, hidden: int) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array, Arrays, Batch, Spaces
+from .arrays import Array, Arrays, Batch, Spaces, Tensor
 from .backends.base import FrameStore
 from .settings import Settings
 from .sum_tree import SumTree
@@ -55,6 +55,16 @@ class Replay:
             self._priorities.set(slots, self._priorities.highest)
         self._append(lanes, frames, np.minimum(self._earlier[slots] + 1, self._spaces.stack - 1))
 
+    def observations(self) -> Tensor:
+        """Give what each environment sees now. It is put together where the frames are, which may be the GPU."""
+        return self.frames.gather(self._newest_stacks())
+
+    def read_observations(self) -> Array:
+        """Give the same in main memory."""
+        stacks = self._newest_stacks()
+        frames = [self.frames.read(slot, slot + 1) for slot in stacks.ravel().tolist()]
+        return np.reshape(frames, (*stacks.shape, *self._spaces.frame_shape))
+
     def has_steps(self) -> bool:
         return bool(self._outcome.any())
 
@@ -72,11 +82,13 @@ class Replay:
             reward += continues * self._reward[following] * moves
             continues[self._outcome[following] == TERMINAL] = 0
             following = self._shifted(following, moves)
+        # In one call, so that a store can fetch only once the frames that the two share.
+        observation, next_observation = self.frames.gather(self._stacks(np.stack([slots, following])))
         batches = Batch(
-            observation=self.frames.gather(self._stacks(slots)),
+            observation=observation,
             action=self._action[slots],
             reward=reward,
-            next_observation=self.frames.gather(self._stacks(following)),
+            next_observation=next_observation,
             continues=continues,
             importance=self._importance(slots),
         )
@@ -100,6 +112,9 @@ class Replay:
 
     def _newest(self, lanes: Array) -> Array:
         return np.asarray(lanes * self._length + (self._written[lanes] - 1) % self._length)
+
+    def _newest_stacks(self) -> Array:
+        return self._stacks(self._newest(np.arange(len(self._written))))
 
     def _shifted(self, slots: Array, steps: Array | int) -> Array:
         position = slots % self._length

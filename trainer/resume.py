@@ -44,7 +44,7 @@ def parts_of(loop: Loop, *, with_replay: bool) -> Iterator[tuple[str, Arrays]]:
     yield "learner", state
     if not with_replay:
         return
-    yield "replay", {**loop.replay.arrays(), "stacks": loop.stacks.frames, "scores": loop.scores}
+    yield "replay", {**loop.replay.arrays(), "stacks": loop.replay.read_observations(), "scores": loop.scores}
     for first, end in loop.replay.filled():
         for start in range(first, end, _FRAMES_PER_PART):
             yield f"frames-{start}", {"frames": loop.replay.frames.read(start, min(start + _FRAMES_PER_PART, end))}
@@ -91,6 +91,6 @@ def restore_loop(loop: Loop, checkpoint: Checkpoint, notice: Callable[[str], Non
     states = [state for state in manifest.simulators if state]
     if len(states) == loop.pool.size and all(loop.pool.save()):
         loop.pool.restore(states)
-        loop.stacks.frames, loop.scores = saved["stacks"].copy(), saved["scores"].copy()
+        loop.scores = saved["scores"].copy()
     else:
         loop.begin()

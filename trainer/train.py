@@ -10,16 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from .assembly import announce_backend, recipe_for, start_loop
+from .backends.base import Backend
 from .checkpoints import Checkpoint, checkpoint_to_resume, claimed, write_checkpoint
+from .envs.base import Pool
 from .envs.pools import open_pool, usual_pool_size
-from .errors import CheckpointError, HungError, NotFiniteError, described
+from .errors import CheckpointError, HungError, NotFiniteError, WrongNumbersError, described
 from .evaluation import play_steps
 from .events import Episode, Evaluation, NewestCheckpoint, Progress, Reporter, Saving, Stopped
 from .job import HUNG_SIGNAL, Job
 from .loop import Loop
 from .metrics import Metrics
+from .proof.reference import check_numbers
 from .resume import continuing, manifest_of, parts_of, restore_loop
-from .settings import PRESETS
+from .settings import PRESETS, settings_for
 
 DEFAULT_STEPS = 50_000_000  # Dopamine's 200 million frames
 _LOG_PERIOD = 1000
@@ -42,6 +45,8 @@ def _train(job: Job, reporter: Reporter, stop: StopRequest) -> None:
     size = job.envs or (previous.manifest.envs if previous else usual_pool_size(env, backend.on_gpu))
     pool = open_pool(job, recipe_for(env, job.settings), size, seed + done, backend.on_gpu, reporter.notice)
     with contextlib.closing(pool):
+        if backend.on_gpu:
+            _require_right_numbers(job, backend, pool)
         if previous:
             loop = start_loop(job, backend, pool, reporter, previous.arrays("learner"), done)
             restore_loop(loop, previous, reporter.notice)
@@ -50,6 +55,17 @@ def _train(job: Job, reporter: Reporter, stop: StopRequest) -> None:
             loop.begin()
         with contextlib.closing(Metrics(Path(job.output), done, reporter.notice)) as metrics:
             Run(job, loop, metrics, reporter, stop, previous).until_done()
+
+
+def _require_right_numbers(job: Job, backend: Backend, pool: Pool) -> None:
+    """A faulty card or a mismatched library raises no error. The run would go on for hours, and learn nothing."""
+    settings = settings_for(job.agent, pixels=pool.spaces.pixels, changes=job.settings)
+    numbers = check_numbers(backend, job.agent, pool.spaces, settings, seed=0)
+    if not numbers.passed:
+        raise WrongNumbersError(
+            f"nothing was trained, since {backend.name} on {backend.device_name} differs from the reference: "
+            f"{numbers.differences()}"
+        )
 
 
 class StopRequest:
@@ -115,7 +131,7 @@ class Run:
         if self._save_seconds is not None:
             return self._save_seconds
         frames = min(self._loop.steps, self._loop.settings.replay_capacity) if self._job.save_replay else 0
-        return (_LEARNER_BYTES + frames * int(self._loop.stacks.frames[0, 0].nbytes)) / _SLOW_DRIVE_BYTES_PER_SECOND
+        return (_LEARNER_BYTES + frames * self._loop.pool.spaces.frame_bytes) / _SLOW_DRIVE_BYTES_PER_SECOND
 
     def _step(self) -> None:
         loop, before = self._loop, self._loop.steps

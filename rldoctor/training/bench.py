@@ -107,7 +107,8 @@ class Proof:
                 run.verdict, run.device = "cpu-only", "cpu"
         elif not findings:
             findings += self._on_cpu(run, backend) if run.device == "cpu" else self._on_gpu(run, job, recorder)
-            findings += bench_advice(run, self.goal, self.target.snapshot.host.hosted)
+            if run.verdict != "failed":
+                findings += bench_advice(run, self.goal, self.target.snapshot.host.hosted)
         findings += notices(transcript)
         if run.synthetic:
             cause = (
@@ -132,7 +133,7 @@ class Proof:
         usage = recorder.usage(run.opened.uuid if run.opened else None)
         run.nvml = usage.figures
         run.verdict, findings = gpu_verdict(usage, recorder.monitor.error, job.backend)
-        if job.prove:
+        if job.prove and run.verdict != "failed":
             self.listen(Phase("the same on the CPU", job.backend))
             again = replace(job, device="cpu", precision=None, prove=False, steps=None, seconds=_CPU_COMPARISON_SECONDS)
             on_cpu = run_job(self.target.python, again, lambda _: None, patience=self.patience, legacy=run.synthetic)

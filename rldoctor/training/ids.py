@@ -6,7 +6,6 @@ MEANINGS = {
     "gpu-idle": "The framework says that it used the GPU, and NVML saw nothing of it.",
     "gpu-speed-up": "How much faster the GPU is than the CPU, for this environment.",
     "cpu-is-faster": "For this environment the CPU trains faster than the GPU.",
-    "numbers-wrong": "Outputs, losses or gradients differ from the reference by more than the tolerance.",
     "learning-failed": "The agent did not solve the small task.",
     "synthetic-proof": "The target is too old for the trainer, so updates were timed on synthetic batches.",
     "bottleneck": "The part of the training loop that takes most of the time.",

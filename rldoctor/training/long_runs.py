@@ -29,6 +29,7 @@ from rldoctor.trainer.settings import PRESETS
 from rldoctor.training.advice import will_be_wiped, will_not_fit
 from rldoctor.training.helpers import FFMPEG, PYGAME, SAFETENSORS, Helper
 from rldoctor.training.launch import Listener, Transcript, run_job
+from rldoctor.training.results import REPLAY_PLACES
 from rldoctor.training.target_python import TargetPython, notices
 
 _CLOSINGS = {
@@ -93,6 +94,8 @@ class Training:
     backend: str
     env: str | None
     device: str | None
+    device_name: str | None
+    replay_on: str | None
     precision: str | None
     layout: str | None
     steps: int
@@ -157,6 +160,8 @@ def _training(agent: str, attempt: _Attempt) -> Training:
         backend=attempt.backend,
         env=started.env if started else None,
         device=opened.device if opened else None,
+        device_name=opened.name if opened else None,
+        replay_on=started.replay_on if started else None,
         precision=opened.precision if opened else None,
         layout=started.layout if started else None,
         steps=max(progress.steps, checkpoint.steps if checkpoint else 0),
@@ -171,6 +176,8 @@ def _training(agent: str, attempt: _Attempt) -> Training:
 def _training_table(training: Training, evaluations: list[Evaluation]) -> list[list[str]]:
     resumed = f", resumed from {training.resumed_from:,}" if training.resumed_from else ""
     rows = {
+        "Device": training.device_name,
+        "Replay": REPLAY_PLACES.get(training.replay_on) if training.device == "cuda" else None,
         "Steps": f"{training.steps:,}{resumed}",
         "Steps a second": f"{training.steps_per_second:,.1f}",
         "Precision": training.precision,

@@ -8,6 +8,8 @@ from rldoctor.monitor.figures import Figures
 from rldoctor.trainer.events import PARTS, DeviceOpened, LearningChecked, NumbersChecked, Scaling, Speed, Started
 from rldoctor.training.launch import Transcript
 
+REPLAY_PLACES: dict[str | None, str] = {"device": "on the GPU", "host": "in main memory"}
+
 
 @dataclass
 class Run:
@@ -51,6 +53,7 @@ class Run:
         }
         if started:
             document |= {"env": started.env, "envs": started.envs, "pixels": started.pixels, "layout": started.layout}
+            document["replay_on"] = started.replay_on
         if self.device == "cuda":
             document |= {"nvml": self.nvml, "cpu_steps_per_second": self.cpu_steps_per_second}
         return document
@@ -64,13 +67,8 @@ def failed_checks(run: Run) -> list[Finding]:
     numbers, learning, findings = run.numbers, run.learning, []
     where = f"{run.backend} on {run.opened and run.opened.name}"
     if numbers and not numbers.passed:
-        wrong = [
-            f"{kind} by {error:.2g} (allowed: {numbers.tolerances[kind]:g})"
-            for kind, error in numbers.errors.items()
-            if error > numbers.tolerances[kind]
-        ]
         fix = advice("suspect a mismatched CUDA library or a faulty card", "rldoctor check")
-        cause = f"{where} differs from the reference: {', '.join(wrong)}."
+        cause = f"{where} differs from the reference: {numbers.differences()}."
         findings.append(Finding("error", "The numbers are wrong", cause, fix, id="numbers-wrong"))
     if learning and not learning.passed:
         value = f", and valued them at {learning.value:.2f}" if learning.value is not None else ""
@@ -97,6 +95,7 @@ def _column(run: Run) -> dict[str, str]:
         "Device": run.opened.name if run.opened else "",
         "Precision": run.opened.precision if run.opened else "",
         "Environment": "synthetic batches" if run.synthetic else environment,
+        "Replay": REPLAY_PLACES.get(run.started.replay_on, "") if run.started and run.device == "cuda" else "",
         "Right numbers": _passed(run.numbers),
         "Learning": _passed(run.learning),
         "Steps a second": f"{run.speed.steps_per_second:,.1f}",

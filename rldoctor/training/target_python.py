@@ -20,6 +20,7 @@ _FAILURES = {
     "environment-failed": ("The environment failed", "run it with --envs 1 to have it restarted when it fails"),
     "loss-not-finite": ("A number is NaN or infinite", None),
     "out-of-memory": ("There is not enough memory", "free some, or lower replay_capacity or --envs"),
+    "numbers-wrong": ("The GPU computes wrong numbers", "suspect a mismatched CUDA library or a faulty card"),
     "run-hung": ("The run hung", "if it is only slow, raise --timeout"),
     "checkpoint-failed": ("The checkpoint could not be written", "make room there; the last good checkpoint is kept"),
     "gpu-unavailable": ("There is no usable GPU", None),

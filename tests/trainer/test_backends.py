@@ -1,6 +1,3 @@
-import gc
-import weakref
-
 import numpy as np
 import pytest
 
@@ -71,25 +68,17 @@ def test_a_compiled_update_that_matches_is_kept(backend, framework):
     assert learner.save()["count"] == start["count"] + 2  # the trials have left no trace
 
 
-def test_an_update_that_cannot_be_captured_falls_back_with_a_notice(backend):
-    (learner, batches, _), notices = prepared(backend("torch")), []
-    learner.accelerated = True  # there are no CUDA graphs on the CPU
-    GuardedLearner(learner, notices.append).update(batches)()
-    assert not learner.accelerated
-    assert "plain steps" in notices[0]
-
-
 def test_the_device_stores_hold_what_the_plain_one_does():
     import torch
 
     from rldoctor.trainer.backends.jax_backend import JaxStore
-    from rldoctor.trainer.backends.torch_backend import TorchStore
+    from rldoctor.trainer.backends.torch_stores import DeviceStore
 
     frames, slots = np.arange(12, dtype=np.uint8).reshape(3, 2, 2), np.array([[4, 0], [1, 2]])
     stores = [
         FrameStore((5, 2, 2), "uint8"),
         JaxStore((5, 2, 2), "uint8"),
-        TorchStore((5, 2, 2), "uint8", torch.device("cpu")),
+        DeviceStore((5, 2, 2), "uint8", torch.device("cpu")),
     ]
     for store in stores:
         store.write(np.array([4, 1, 2]), frames)
@@ -153,18 +142,6 @@ def test_a_layout_that_fails_is_not_chosen():
     opened.layouts, opened.ops.transpose_bytes = opened.layouts[:2], None
     choose_layout(opened, prepared(opened, spaces=PIXELS, batch_size=1, hidden_units=4)[0].agent)
     assert opened.ops.layout == "channels-last"
-
-
-def test_a_learner_and_its_graphs_are_freed_without_the_garbage_collector(backend):
-    from rldoctor.trainer.backends.torch_cuda import no_garbage_collection
-
-    with no_garbage_collection():
-        learner, batches, _ = prepared(backend("torch"))
-        learner.update(batches)()
-        graphs = weakref.ref(learner._update_graphs)
-        del learner
-        assert (graphs(), gc.isenabled()) == (None, False)
-    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("name", ["dqn", "c51", "iqn"])

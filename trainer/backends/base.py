@@ -36,6 +36,10 @@ class Learner(ABC):
     def update(self, batches: Batch) -> Pending:
         """Make one optimiser step for each batch along the first axis. It gives the losses, update x transition."""
 
+    def is_idle(self) -> bool:
+        """Say whether every update is known to be over, so that `outputs` would be answered at once."""
+        return False
+
     @abstractmethod
     def gradients(self, batch: Batch) -> tuple[Array, Arrays]:
         """Give one batch's losses, and the gradients that an update would follow."""
@@ -68,6 +72,8 @@ def group(state: Tensors, kind: str) -> Tensors:
 class FrameStore:
     """The replay's frames, in main memory. A backend may keep them on its GPU instead."""
 
+    place = "host"  # or "device"
+
     def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
         self._frames: Tensor = np.zeros(shape, dtype)
 
@@ -89,6 +95,7 @@ class Backend(ABC):
     device_name: str = "CPU"
     compute_capability: tuple[int, ...] | None = None  # of the GPU, where the framework tells it
     layouts: tuple[str, ...] = (TILED, CHANNELS_LAST)  # those worth comparing on a GPU
+    why_no_device_store = "the card has no room for them (a smaller replay_capacity may fit)"
 
     @abstractmethod
     def learner(self, agent: Agent, state: Arrays) -> Learner: ...
@@ -105,6 +112,9 @@ class Backend(ABC):
     def device_store(self, shape: tuple[int, ...], dtype: str, size: int) -> FrameStore | None:
         """Make a store of `size` bytes on the GPU, if this backend has one and it fits."""
         return None
+
+    def host_store(self, shape: tuple[int, ...], dtype: str) -> FrameStore:
+        return FrameStore(shape, dtype)
 
     def has_precision(self, precision: str) -> bool:
         """Cards before Ampere have neither TF32 nor bfloat16. A CPU has no TF32, and may only imitate bfloat16."""

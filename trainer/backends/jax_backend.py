@@ -106,6 +106,8 @@ def _without_ynnpack() -> dict[str, Any]:
 
 
 class JaxStore(FrameStore):
+    place = "device"
+
     def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
         self._frames = jnp.zeros(shape, dtype).block_until_ready()
         self._write = jax.jit(lambda store, slots, frames: store.at[slots].set(frames), donate_argnums=0)

@@ -117,6 +117,7 @@ class TensorFlowLearner(Learner):
 
 class TensorFlowBackend(Backend):
     name, version = "tensorflow", tf.__version__
+    why_no_device_store = "only torch and JAX keep them on the card"
 
     def __init__(self, prefer_gpu: bool) -> None:
         gpus = tf.config.list_physical_devices("GPU")[:1] if prefer_gpu else []

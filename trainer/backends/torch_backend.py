@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from ..arrays import Array, Arrays, Tensor
@@ -12,24 +11,12 @@ from .base import Backend, FrameStore, Learner
 from .ops import CHANNELS_FIRST, CHANNELS_LAST, TILED
 from .torch_cuda import upload
 from .torch_learner import TorchLearner, TorchOps
+from .torch_stores import DeviceStore, HostStore, fits_on_the_card
+from .torch_streams import CudaLearner
 from .torch_threads import threaded_learner
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
-
-
-class TorchStore(FrameStore):
-    def __init__(self, shape: tuple[int, ...], dtype: str, device: torch.device) -> None:
-        self._frames = torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
-
-    def write(self, slots: Array, frames: Array) -> None:
-        self._frames[upload(slots, self._frames.device)] = upload(frames, self._frames.device)
-
-    def gather(self, slots: Array) -> Tensor:
-        return self._frames[upload(slots, self._frames.device)]
-
-    def read(self, start: int, stop: int) -> Array:
-        return np.asarray(self._frames[start:stop].cpu())
 
 
 class TorchBackend(Backend):
@@ -47,6 +34,8 @@ class TorchBackend(Backend):
             torch.backends.cudnn.benchmark = True
 
     def learner(self, agent: Agent, state: Arrays) -> Learner:
+        if self.on_gpu:
+            return CudaLearner(agent, state, self._device)
         return TorchLearner(agent, state, self._device)
 
     def overlapping_learner(self, agent: Agent, state: Arrays) -> Learner:
@@ -58,8 +47,14 @@ class TorchBackend(Backend):
         return upload(array, self._device)
 
     def device_store(self, shape: tuple[int, ...], dtype: str, size: int) -> FrameStore | None:
-        fits = self.on_gpu and size < 0.6 * torch.cuda.mem_get_info()[0]
-        return TorchStore(shape, dtype, self._device) if fits else None
+        if self.on_gpu and fits_on_the_card(size):
+            return DeviceStore(shape, dtype, self._device)
+        return None
+
+    def host_store(self, shape: tuple[int, ...], dtype: str) -> FrameStore:
+        if self.on_gpu:
+            return HostStore(shape, dtype, self._device)
+        return super().host_store(shape, dtype)
 
     def _allow_tf32(self, allowed: bool) -> None:
         if self.on_gpu:

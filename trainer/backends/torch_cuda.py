@@ -19,8 +19,12 @@ _WARM_UP_RUNS = 3
 def upload(value: Tensor, device: torch.device) -> Tensor:
     if not isinstance(value, np.ndarray):
         return value
-    tensor = torch.from_numpy(np.ascontiguousarray(value))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    if device.type != "cuda":
+        return torch.from_numpy(np.ascontiguousarray(value))
+    # NumPy fills the buffer. torch would wake a pool of threads for it, which then spin on the emulator's cores.
+    pinned = torch.empty(value.shape, dtype=getattr(torch, value.dtype.name), pin_memory=True)
+    pinned.numpy()[...] = value
+    return pinned.to(device, non_blocking=True)
 
 
 def download(tensor: Tensor) -> Pending:

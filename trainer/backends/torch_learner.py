@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,16 @@ from torch.optim.adam import adam
 
 from .. import optimizers
 from ..arrays import Array, Arrays, Batch, Record, Situation, Tensor, mapped, unstacked
+from ..networks import Network, Precomputed
 from .base import Learner, Pending, group
 from .ops import CHANNELS_FIRST, Ops
-from .torch_cuda import Graphs, download, upload
+from .torch_cuda import download, upload
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
 
 _FUSED_CPU_ADAM = (2, 4)
+_OUT_HEIGHT_WIDTH_IN, _OUT_IN_HEIGHT_WIDTH = (3, 0, 1, 2), (3, 2, 0, 1)  # orders of a kernel's axes
 
 
 class TorchOps(Ops):
@@ -52,28 +54,26 @@ class TorchOps(Ops):
 
 
 class TorchLearner(Learner):
+    """Plain steps, one operation after another. The learners for several cores and for a GPU build on it."""
+
     def __init__(self, agent: Agent, state: Arrays, device: torch.device) -> None:
-        self.agent, self._device = agent, device
-        self.accelerated = self.queues_work = device.type == "cuda"
-        self._state = {key: torch.tensor(value, device=device) for key, value in state.items()}
+        self.agent, self._device, self.accelerated = agent, device, False
+        self._state = {key: self._stored(value) for key, value in state.items()}
         self._weights, self._target = group(self._state, "weights"), group(self._state, "target")
         self._moments = [list(map(group(self._state, kind).get, self._weights)) for kind in ("first", "second")]
         for weight in self._weights.values():
             weight.requires_grad_()
         release = tuple(int(part) for part in torch.__version__.split(".")[:2])
         self._fused = agent.settings.optimizer == "adam" and (device.type == "cuda" or release >= _FUSED_CPU_ADAM)
-        self._acting_graphs, self._update_graphs = Graphs(changes=[]), Graphs(changes=list(self._state.values()))
 
     def outputs(self, situation: Situation) -> Pending:
-        given = self._upload(situation)
-        return download(self._acting_graphs.run(self._outputs, given) if self.accelerated else self._outputs(given))
+        return download(self._outputs(self._upload(situation)))
 
     def update(self, batches: Batch) -> Pending:
-        given = self._upload(batches)
-        return download(self._update_graphs.run(self._update, given) if self.accelerated else self._update(given))
+        return download(self._update(self._upload(batches)))
 
     def gradients(self, batch: Batch) -> tuple[Array, Arrays]:
-        losses, gradients = self._gradients(self._upload(batch))
+        losses, gradients = self._gradients(self._upload(batch), self.agent.network(self._target))
         return losses.cpu().numpy(), {name: value.cpu().numpy() for name, value in zip(self._weights, gradients)}
 
     def sync_target(self) -> None:
@@ -87,6 +87,14 @@ class TorchLearner(Learner):
         for key, value in self._state.items():
             value.detach().copy_(torch.tensor(state[key]))  # in place: captured graphs hold these addresses
 
+    def _stored(self, value: Array) -> Tensor:
+        """A convolution's kernel keeps its shape, and lies in memory as torch reads it, so no step has to copy it."""
+        tensor = torch.tensor(value, device=self._device)
+        if tensor.ndim != 4:
+            return tensor
+        order = _OUT_IN_HEIGHT_WIDTH if self.agent.ops.layout == CHANNELS_FIRST else _OUT_HEIGHT_WIDTH_IN
+        return tensor.permute(order).contiguous().permute([order.index(axis) for axis in range(4)])
+
     def _upload(self, record: Record) -> Record:
         return mapped(partial(upload, device=self._device), record)
 
@@ -94,19 +102,31 @@ class TorchLearner(Learner):
         with torch.no_grad():
             return self.agent.outputs(self.agent.network(self._weights), situation)
 
-    def _gradients(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        online, target = self.agent.network(self._weights), self.agent.network(self._target)
-        objective, losses = self.agent.objective(online, target, batch)
+    def _gradients(self, batch: Batch, target: Network) -> tuple[Tensor, list[Tensor]]:
+        objective, losses = self.agent.objective(self.agent.network(self._weights), target, batch)
         return losses.detach(), list(torch.autograd.grad(objective, list(self._weights.values())))
 
     def _update(self, batches: Batch) -> Tensor:
         history = []
-        for batch in unstacked(batches):
-            losses, gradients = self._gradients(batch)
+        for batch, target in self._with_targets(batches):
+            losses, gradients = self._gradients(batch, target)
             with torch.no_grad():
-                self._apply([gradient.contiguous() for gradient in gradients])
+                self._apply(list(map(_laid_out_like, gradients, self._weights.values())))
             history.append(losses)
         return torch.stack(history)
+
+    def _with_targets(self, batches: Batch) -> Iterator[tuple[Batch, Network]]:
+        """Give each batch with its target network. One that stands still sees all their observations in one pass."""
+        target = self.agent.network(self._target)
+        if self.agent.settings.target_smoothing or self.agent.spaces.continuous:
+            for batch in unstacked(batches):
+                yield batch, target
+            return
+        count = len(batches.reward)
+        features = target.torso(batches.next_observation.flatten(0, 1))
+        outputs = target.head(features)
+        for batch, *results in zip(unstacked(batches), features.chunk(count), outputs.chunk(count)):
+            yield batch, Precomputed(target, batch.next_observation, partial(tuple, results))
 
     def _apply(self, gradients: list[Tensor]) -> None:
         settings, weights, count = self.agent.settings, list(self._weights.values()), self._state["count"]
@@ -126,3 +146,10 @@ class TorchLearner(Learner):
         if settings.target_smoothing:
             for name, weight in self._weights.items():
                 self._target[name].lerp_(weight, settings.target_smoothing)
+
+
+def _laid_out_like(gradient: Tensor, weight: Tensor) -> Tensor:
+    """Fused Adam walks both in the order of their memory."""
+    if gradient.stride() == weight.stride():
+        return gradient
+    return torch.empty_like(weight).copy_(gradient)

@@ -1,32 +1,29 @@
 """PyTorch on several CPU cores. Two threads that each run whole operations waste less than two that share each one.
 
-An update has one chain that must run in order: the online network forwards, then the error backwards. All else goes
-to helper threads: the target network, acting, and the gradient of each layer's weights. Every sum has a fixed order,
+Helper threads run the target network, act, and find the gradient of each layer's weights. Every sum has a fixed order,
 so the results do not depend on which thread is quicker.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import torch
-from torch.nn import functional
 
-from ..arrays import Arrays, Batch, Situation, Tensor
-from ..networks import Network
+from ..arrays import Arrays, Batch, Situation, Tensor, unstacked
+from ..networks import Network, Precomputed
 from .background import BackgroundLearner
 from .base import Learner, Pending
-from .ops import Ops
-from .torch_learner import TorchLearner, TorchOps
+from .torch_deferred import Work, deferred_gradients
+from .torch_learner import TorchLearner
 
 if TYPE_CHECKING:
     from ..agents.base import Agent
 
 _CPU, _HELPERS = torch.device("cpu"), 2
-LayerGradients = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # from the input and the sums' gradient
 
 
 def threaded_learner(agent: Agent, state: Arrays, cores: int) -> Learner:
@@ -50,11 +47,18 @@ class ThreadedLearner(TorchLearner):
         self._finish_acting()
         super().load(state)
 
-    def _gradients(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        target = _Foreseen(self.agent.network(self._target), batch.next_observation, self._helpers)
-        ops = _DeferringOps(self.agent.ops, self._helpers)
-        objective, losses = self.agent.objective(Network(ops, self.agent.spaces, self._weights), target, batch)
-        return losses.detach(), ops.gradients(objective, list(self._weights.values()))
+    def _with_targets(self, batches: Batch) -> Iterator[tuple[Batch, Network]]:
+        """A helper runs the target network while this thread runs the online one."""
+        target = self.agent.network(self._target)
+        for batch in unstacked(batches):
+            results = self._start(partial(_features_and_outputs, target, batch.next_observation))
+            yield batch, Precomputed(target, batch.next_observation, results)
+
+    def _gradients(self, batch: Batch, target: Network) -> tuple[Tensor, list[Tensor]]:
+        return deferred_gradients(self.agent, self._weights, target, batch, self._start, last_shares=_HELPERS)
+
+    def _start(self, work: Work) -> Work:
+        return self._helpers.submit(work).result
 
     def _apply(self, gradients: list[Tensor]) -> None:
         self._finish_acting()
@@ -66,81 +70,6 @@ class ThreadedLearner(TorchLearner):
             self._acting.pop().result()
 
 
-class _Foreseen(Network):
-    """A network that a helper has already started on the observations that it is about to be given."""
-
-    def __init__(self, network: Network, observations: Tensor, helpers: ThreadPoolExecutor) -> None:
-        super().__init__(network.ops, network.spaces, network.weights)
-
-        def work() -> tuple[Tensor, Tensor]:
-            features = network.torso(observations)
-            return features, network.head(features)
-
-        self._observations, self._ahead = observations, helpers.submit(work)
-
-    def __call__(self, observations: Tensor) -> Tensor:
-        return self._ahead.result()[1] if observations is self._observations else super().__call__(observations)
-
-    def torso(self, observations: Tensor) -> Tensor:
-        return self._ahead.result()[0] if observations is self._observations else super().torso(observations)
-
-
-class _Deferred(NamedTuple):
-    kernel: Tensor
-    bias: Tensor
-    gradients: Future[tuple[Tensor, Tensor]]
-
-
-class _DeferringOps(TorchOps):
-    """The operations of one update. Autograd passes the error back, and helpers find each layer's own gradients."""
-
-    def __init__(self, like: Ops, helpers: ThreadPoolExecutor) -> None:
-        super().__init__(_CPU)
-        self.layout, self.precision, self._helpers = like.layout, like.precision, helpers
-        self._first_sums: list[Tensor] = []
-        self._deferred: list[_Deferred] = []
-
-    def dense_relu(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-        x, kernel, bias = map(self._rounded, (x, kernel, bias))
-        sums = torch.addmm(bias.detach(), x, kernel.detach())
-        return self._relu_deferring(x, sums, kernel, bias, lambda x, error: (x.T @ error, error.sum(0))).float()
-
-    def _conv_relu(self, x: Tensor, kernel: Tensor, bias: Tensor, stride: int) -> Tensor:
-        image, filters = x.permute(0, 3, 1, 2), kernel.detach().permute(3, 2, 0, 1)
-
-        def layer_gradients(image: Tensor, error: Tensor) -> tuple[Tensor, Tensor]:
-            geometry = [stride, stride], [0, 0], [1, 1], False, [0, 0], 1
-            _, of_filters, of_bias = torch.ops.aten.convolution_backward(
-                error, image, filters, [len(filters)], *geometry, [False, True, True]
-            )
-            return of_filters.permute(2, 3, 1, 0).contiguous(), of_bias
-
-        sums = functional.conv2d(image, filters, bias.detach(), stride)
-        return self._relu_deferring(image, sums, kernel, bias, layer_gradients).permute(0, 2, 3, 1)
-
-    def gradients(self, objective: Tensor, weights: list[Tensor]) -> list[Tensor]:
-        direct = torch.autograd.grad(objective, [*weights, *self._first_sums], allow_unused=True)
-        tensors = [tensor for each in self._deferred for tensor in (each.kernel, each.bias)]
-        found = [gradient for each in self._deferred for gradient in each.gradients.result()]
-        deferred = torch.autograd.grad(tensors, weights, found, allow_unused=True)
-        return [_sum_of(*parts) for parts in zip(direct, deferred)]
-
-    def _relu_deferring(self, x: Tensor, sums: Tensor, kernel: Tensor, bias: Tensor, work: LayerGradients) -> Tensor:
-        is_first = not sums.requires_grad
-        # The error reaches a first layer last, when nothing else is left to do, so both helpers share its batch.
-        shares, inputs, deferred, helpers = _HELPERS if is_first else 1, x.detach(), self._deferred, self._helpers
-
-        def defer(error: Tensor) -> None:
-            for share in zip(inputs.chunk(shares), error.chunk(shares)):
-                deferred.append(_Deferred(kernel, bias, helpers.submit(work, *share)))
-
-        if is_first:
-            self._first_sums.append(sums.requires_grad_())
-        sums.register_hook(defer)
-        return sums.relu() if is_first else sums.relu_()
-
-
-def _sum_of(first: Tensor | None, second: Tensor | None) -> Tensor:
-    if first is None or second is None:
-        return second if first is None else first
-    return first + second
+def _features_and_outputs(network: Network, observations: Tensor) -> tuple[Tensor, Tensor]:
+    features = network.torso(observations)
+    return features, network.head(features)

@@ -95,14 +95,16 @@ class NativeAtari(Pool):
     def reset(self) -> list[Array]:
         return list(self._env.reset(seed=self._seed)[0][:, 0])
 
-    def _step(self, actions: Array) -> list[StepResult]:
-        stacks, rewards, terminated, truncated, info = self._env.step(actions.astype(np.int64))
-        return [
-            StepResult(info["final_obs"][lane, 0], float(rewards[lane]), bool(terminated[lane]), stacks[lane, 0])
-            if terminated[lane] or truncated[lane]
-            else StepResult(stacks[lane, 0], float(rewards[lane]))
-            for lane in range(self.size)
-        ]
+    def send(self, actions: Array) -> None:
+        self._env.send(actions.astype(np.int64))
+
+    def _receive(self) -> list[StepResult]:
+        stacks, rewards, terminated, truncated, info = self._env.recv()
+        results = list(map(StepResult, stacks[:, 0], rewards.tolist()))
+        for lane in np.flatnonzero(terminated | truncated):
+            last_frame, restart = info["final_obs"][lane, 0], stacks[lane, 0]
+            results[lane] = StepResult(last_frame, float(rewards[lane]), bool(terminated[lane]), restart)
+        return results
 
     def close(self) -> None:
         self._env.close()

@@ -69,14 +69,23 @@ class Pool(ABC):
     def reset(self) -> list[Array]: ...
 
     def step(self, actions: Array) -> list[StepResult]:
-        results = self._step(actions)
+        self.send(actions)
+        return self.receive()
+
+    @abstractmethod
+    def send(self, actions: Array) -> None:
+        """Begin a step. Environments on other threads or in other processes take it while the caller goes on."""
+
+    def receive(self) -> list[StepResult]:
+        """Wait for the step that `send` began."""
+        results = self._receive()
         for result in results:
             if not math.isfinite(result.reward):
                 raise NotFiniteError(f"the environment gave a reward of {result.reward}; every reward must be finite")
         return results
 
     @abstractmethod
-    def _step(self, actions: Array) -> list[StepResult]: ...
+    def _receive(self) -> list[StepResult]: ...
 
     @abstractmethod
     def close(self) -> None: ...

@@ -19,9 +19,12 @@ class LocalPool(Pool):
         with _blaming_the_simulator("reset"):
             return [simulator.reset() for simulator in self.simulators]
 
-    def _step(self, actions: Array) -> list[StepResult]:
+    def send(self, actions: Array) -> None:
+        self._actions = actions
+
+    def _receive(self) -> list[StepResult]:
         with _blaming_the_simulator("step"):
-            return [simulator.step(action) for simulator, action in zip(self.simulators, actions)]
+            return [simulator.step(action) for simulator, action in zip(self.simulators, self._actions)]
 
     def save(self) -> list[dict[str, Any] | None]:
         return [simulator.save() for simulator in self.simulators]

@@ -51,9 +51,11 @@ class WorkerPool(Pool):
     def reset(self) -> list[Array]:
         return self._ask_all("reset")
 
-    def _step(self, actions: Array) -> list[StepResult]:
+    def send(self, actions: Array) -> None:
         for worker, action in zip(self._workers, actions):
             worker.ask("step", action)
+
+    def _receive(self) -> list[StepResult]:
         deadline, results = time.monotonic() + self._timeout, []
         for lane, worker in enumerate(self._workers):
             try:

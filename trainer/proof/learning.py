@@ -12,8 +12,9 @@ from ..arrays import Situation
 from ..assembly import build_loop
 from ..backends.base import Backend
 from ..envs.local import LocalPool
+from ..evaluation import Stacks
 from ..events import LearningChecked, Progress, Reporter
-from ..loop import Loop, Stacks
+from ..loop import Loop
 from ..settings import PRESETS, settings_for
 from .tasks import Catch, Dock, Task
 
