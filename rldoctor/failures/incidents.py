@@ -42,7 +42,7 @@ def find_incidents(snapshot: Snapshot) -> list[Incident]:
     own = snapshot.run.failure if snapshot.run else None
     incidents = [Incident(assign_blame(own, snapshot.distributions))] if own else []
     for probe in snapshot.probes:
-        if probe.failed and not probe.starved:
+        if probe.failed and not probe.starved and not probe.wrong_numbers:
             failure = probe.failure or _stored_failure(probe)
             if not own or failure.summary != own.summary:
                 incidents.append(Incident(assign_blame(failure, snapshot.distributions), probe))

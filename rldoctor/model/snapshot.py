@@ -259,6 +259,7 @@ class Probe:
     known: bool = True  # it has a row in matrices/libraries.csv
     failure: Failure | None = None
     starved: bool = False  # it ran out of time on a machine that was too busy to run it
+    wrong_numbers: bool = False  # it ran with no error, and its result was wrong
 
     @property
     def failed(self) -> bool:

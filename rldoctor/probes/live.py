@@ -15,6 +15,12 @@ class Shadowed(BaseException):
     pass
 
 
+class WrongNumbers(ArithmeticError):
+    def __init__(self, message: str, gpu: bool) -> None:
+        super().__init__(message)
+        self.gpu = gpu
+
+
 class RefuseShadowed:
     """An import hook that stops the probe before it can run a file of the user's."""
 
@@ -40,15 +46,16 @@ def use_torch(torch: "Any") -> bool:
     device = "cuda" if gpu else "cpu"
     kernel = torch.ones(1, 1, 3, 3, device=device, requires_grad=True)
     torch.nn.functional.conv2d(torch.ones(1, 1, 4, 4, device=device), kernel).sum().backward()
-    expect(float(kernel.grad.sum()), 36, "a convolution's gradient")
+    expect(float(kernel.grad.sum()), 36, "a convolution's gradient", gpu)
     return gpu
 
 
 def use_jax(jax: "Any") -> bool:
     ones = load("jax.numpy").ones
     gradient = jax.grad(lambda kernel: jax.lax.conv(ones((1, 1, 4, 4)), kernel, (1, 1), "VALID").sum())
-    expect(float(gradient(ones((1, 1, 3, 3))).sum()), 36, "a convolution's gradient")
-    return str(jax.devices()[0].platform) == "gpu"
+    gpu = str(jax.devices()[0].platform) == "gpu"
+    expect(float(gradient(ones((1, 1, 3, 3))).sum()), 36, "a convolution's gradient", gpu)
+    return gpu
 
 
 def use_tensorflow(tf: "Any") -> bool:
@@ -57,8 +64,9 @@ def use_tensorflow(tf: "Any") -> bool:
         session = v1.Session(config=v1.ConfigProto(graph_options={"optimizer_options": {"opt_level": -1}}))
         image, kernel = v1.placeholder_with_default(tf.ones((1, 4, 4, 1)), (1, 4, 4, 1)), tf.ones((3, 3, 1, 1))
         gradient = tf.gradients(v1.nn.conv2d(image, kernel, [1, 1, 1, 1], "VALID") ** 2 / 18, kernel)[0]
-        expect(float(session.run(gradient).sum()), 36, "a convolution's gradient")
-        return any(device.device_type == "GPU" for device in session.list_devices())
+        gpu = any(device.device_type == "GPU" for device in session.list_devices())
+        expect(float(session.run(gradient).sum()), 36, "a convolution's gradient", gpu)
+        return gpu
 
 
 def use_gym(gym: "Any") -> None:
@@ -91,9 +99,9 @@ def use_dm_control(suite: "Any") -> None:
     suite.load("cartpole", "swingup").reset()
 
 
-def expect(found: float, wanted: float, what: str) -> None:
+def expect(found: float, wanted: float, what: str, gpu: bool = False) -> None:
     if not abs(found - wanted) < 0.1:
-        raise ArithmeticError("{} came out as {}, not {}".format(what, found, wanted))
+        raise WrongNumbers("{} came out as {}, not {}".format(what, found, wanted), gpu)
 
 
 def first_that_exists(entries: "list[str]") -> "Any":
@@ -146,6 +154,9 @@ def main() -> None:
             report(outcome="ok", gpu=globals()["use_" + exercise](module) if exercise else None)
         except Shadowed:
             report(outcome="skipped")
+            break
+        except WrongNumbers as error:
+            report(outcome="raised", error=str(error), gpu=error.gpu, wrong_numbers=True)
             break
         except BaseException as error:
             traceback.print_exc()

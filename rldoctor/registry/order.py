@@ -71,5 +71,6 @@ RULE_ORDER = (
     "undeclared-import",
     "program-failed",
     "import-failed",
+    "numbers-wrong",
     "gpu-not-used",
 )

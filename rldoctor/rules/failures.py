@@ -237,12 +237,33 @@ def _recognised(failure: Failure, case: Case, *, guess: bool = False, specific: 
     return next((with_remedies(match, case.snapshot) for match in telling), None)
 
 
+@rule("numbers-wrong", Layer.RUN, Role.SYMPTOM)
+def numbers_wrong(case: Case) -> Iterator[Finding]:
+    """A library computed with no error, and its result is wrong. `bench` and `train` check against a reference too."""
+    for probe in case.snapshot.probes:
+        if not probe.wrong_numbers:
+            continue
+        if probe.gpu:
+            device = f"the GPU ({case.gpus[0].name})" if case.gpus else "the GPU"
+            fix = advice("suspect a mismatched CUDA library, the driver or a faulty card; try another card if you can")
+        else:
+            device, fix = "the CPU", advice(f"install {probe.distribution} again, with the libraries that it needs")
+        yield Finding(
+            "error",
+            f"{case.named(probe.distribution)} computes wrong numbers on {device}",
+            f"It raised no error, but {probe.error}. Training there would end normally and learn nothing.",
+            fix,
+            packages=(probe.distribution,),
+            costs_gpu=bool(probe.gpu),
+        )
+
+
 @rule("gpu-not-used", Layer.RUN, Role.SYMPTOM)
 def gpu_not_used(case: Case) -> Iterator[Finding]:
     """A CUDA build ran, and chose the CPU although the driver offers a GPU."""
     for build in case.cuda_builds:
         probe = case.probe(build.distribution)
-        if probe and probe.gpu is False:
+        if probe and probe.gpu is False and not probe.failed:
             known = _recognised(Failure(output=probe.output), case)
             said = known.cause if known else last_line(probe.output)
             yield Finding(

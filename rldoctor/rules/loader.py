@@ -4,15 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from packaging.requirements import Requirement
+
 from rldoctor.matrices.lookup import system_package
 from rldoctor.matrices.tables import CudaFile, table
 from rldoctor.model.findings import Finding, Fix, Remedy, Severity, advice, repair
+from rldoctor.model.packages import bare, is_cuda_part, normalised
 from rldoctor.model.snapshot import LoadFault
 from rldoctor.registry.rules import Case, Layer, Role, rule
 from rldoctor.rules.files import file_name, reinstalling
 from rldoctor.text.wording import listed
 
 _DRIVER_FILES = ("libcuda.so", "libnvidia-", "nvcuda.dll")
+_CUDA_FILES = ("libcu", "libnv", "libnccl")
 _VISUAL_CPP = re.compile(r"(msvcp|vcruntime|vcomp|concrt|msvcr)\d", re.IGNORECASE)
 _VISUAL_CPP_CURE = (
     "install the Microsoft Visual C++ Redistributable from https://aka.ms/vs/17/release/vc_redist.x64.exe"
@@ -89,7 +93,21 @@ def _wheels_of(files: list[str]) -> list[str]:
     return [re.split("[<>=]", row.wheel)[0] for row in rows]
 
 
+def _absent_cuda_wheels(name: str, case: Case) -> list[Requirement]:
+    """List the wheels of NVIDIA's that a distribution asks for, itself or through another, and that are not there."""
+    absent = []
+    for user in sorted(case.packages.closure(name)):
+        for need in case.packages.needs.get(user, []):
+            if is_cuda_part(normalised(need.name)) and not case.packages.find(need.name):
+                absent.append(need)
+    return absent
+
+
 def _supply(files: list[str], name: str, case: Case) -> Fix:
+    absent = _absent_cuda_wheels(name, case)
+    if absent and any(file.startswith(_CUDA_FILES) and not file.startswith(_DRIVER_FILES) for file in files):
+        summary = f"install {listed(need.name for need in absent)}, which {name} requires"
+        return repair(summary, Remedy(require=tuple(map(bare, absent))))
     if case.python.windows:
         cures = [_VISUAL_CPP_CURE] if any(map(_VISUAL_CPP.match, files)) else []
         if "zlibwapi.dll" in map(str.lower, files):
@@ -99,11 +117,7 @@ def _supply(files: list[str], name: str, case: Case) -> Fix:
     packages = {file: getattr(system_package(file), manager or "apt", "") for file in files}
     known, unknown = sorted(set(filter(None, packages.values()))), [file for file in files if not packages[file]]
     if unknown:
-        origin = (
-            "the CUDA toolkit and driver that this build is for"
-            if any("libcu" in f for f in unknown)
-            else "their packages"
-        )
+        origin = "the matching CUDA toolkit and driver" if any("libcu" in f for f in unknown) else "their packages"
         return advice(f"install {listed([*known, origin], 20)} for {listed(unknown)}, or reinstall {name}")
     headless = f", or use {name}-headless" if name.startswith("opencv") and "headless" not in name else ""
     summary = f"install the system packages {listed(known, 20)}{headless}"

@@ -305,6 +305,15 @@ CASES = {
     ),
     "undeclared-import": (ran("ModuleNotFoundError: No module named 'yaml'"), "install pyyaml", ran()),
     "import-failed": (ran("the process was killed by SIGSEGV", outcome="crashed"), "SIGSEGV", ran(outcome="skipped")),
+    "numbers-wrong": (
+        snapshot(
+            builds=[build()],
+            driver=card(),
+            probes=[Probe("torch", "torch", "raised", "use", "a sum came out as 0", gpu=True, wrong_numbers=True)],
+        ),
+        "wrong numbers on the GPU",
+        snapshot(builds=[build()], driver=card(), probes=[Probe("torch", "torch", "ok", gpu=True)]),
+    ),
     "gpu-not-used": (
         snapshot(builds=[build()], driver=card(), probes=[Probe("torch", "torch", "ok", gpu=False)]),
         "ran on the CPU",
