@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from hypothesis import settings
-from support import driver
+from support import driver, nullcuda
 from support.environments import Environment, Index
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
@@ -55,3 +55,15 @@ def gpu(tmp_path, monkeypatch):
         return tmp_path / "load"
 
     return install
+
+
+@pytest.fixture(scope="session")
+def cuda_torch(tmp_path_factory):
+    """An environment with a real CUDA build of torch. Its files are links into uv's cache, so none may be edited."""
+    return Environment(tmp_path_factory.mktemp("cuda") / "env").link(nullcuda.TORCH, *nullcuda.ATARI)
+
+
+@pytest.fixture(scope="session")
+def null_device(cuda_torch, tmp_path_factory):
+    """The variables under which `cuda_torch` finds the null device."""
+    return nullcuda.build(cuda_torch.python, tmp_path_factory.mktemp("null-device"))

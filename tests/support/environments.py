@@ -29,6 +29,11 @@ class Environment:
             run_uv(["pip", "install", f"--python={self.python}", "--link-mode=copy", *map(str, group)])
         return self
 
+    def link(self, *requirements):
+        """Install large packages, with their dependencies, as links into uv's cache."""
+        run_uv(["pip", "install", f"--python={self.python}", "--link-mode=hardlink", *requirements])
+        return self
+
     def runs(self, code):
         return subprocess.run([self.python, "-B", "-c", code], capture_output=True, check=False).returncode == 0
 
