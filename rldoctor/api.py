@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from rldoctor.collect.kernel import read_kernel
-from rldoctor.collect.running import parse_command
 from rldoctor.collect.target import find_python
 from rldoctor.diagnosis import Criteria, examine
 from rldoctor.errors import UsageError
@@ -18,7 +17,9 @@ from rldoctor.model.report import Report
 from rldoctor.project.reading import find_project, find_target
 from rldoctor.registry.catalogue import known_ids
 from rldoctor.text.quantities import parse_duration
+from rldoctor.text.secrets import Censor
 from rldoctor.text.wording import printable
+from rldoctor.trial.command import parse_command
 
 __all__ = ["Finding", "Fix", "Result", "UsageError", "bench", "check", "fix", "setup", "undo"]
 Place = str | os.PathLike[str]
@@ -30,6 +31,9 @@ class Result:
     """Shows as HTML in a notebook, and as the command's report elsewhere."""
 
     _report: Report
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_report", self._report.censored())
 
     @property
     def ok(self) -> bool:
@@ -141,6 +145,8 @@ def setup(
         dockerfile=_path(dockerfile),
         plan_only=plan,
     )
+    if run and not plan:
+        _warn_if_unprotected(os.fspath(folder))
     return Result(set_up(request, Dialogue(_say)))
 
 
@@ -187,7 +193,16 @@ def bench(
 
 def _with_program(criteria: Criteria, run: str | None, run_for: str, project: Place | None) -> Criteria:
     command = parse_command(run, run_for)
+    if command:
+        _warn_if_unprotected(command.folder)
     return replace(criteria, command=command, project=find_project(_path(project), command)).with_project_settings()
+
+
+def _warn_if_unprotected(folder: str) -> None:
+    from rldoctor.trial.sandbox import unprotected_places
+
+    if warning := unprotected_places(folder):
+        _say(warning)
 
 
 def _target(python: Python, criteria: Criteria | None = None) -> str:
@@ -206,4 +221,4 @@ def _ids(values: Sequence[str]) -> tuple[str, ...]:
 
 
 def _say(text: str) -> None:
-    sys.stderr.write(f"rldoctor: {printable(text)}\n")
+    sys.stderr.write(f"rldoctor: {printable(Censor().text(text))}\n")

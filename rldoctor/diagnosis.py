@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rldoctor.errors import UsageError
 from rldoctor.matrices.lookup import family
-from rldoctor.model.failure import Command, Run
+from rldoctor.model.failure import Command
 from rldoctor.model.findings import SEVERITIES, Finding, Severity
 from rldoctor.model.project import Project
 from rldoctor.model.report import Report
@@ -17,6 +17,7 @@ from rldoctor.rules.engine import around_command, diagnose
 from rldoctor.system.processes import shell_line
 from rldoctor.text.reading import parse_toml, read_text
 from rldoctor.text.wording import counted
+from rldoctor.trial import account
 
 _IF_IT_STILL_FAILS = '\nIf your program fails all the same, try `rldoctor fix --run "python train.py"`.'
 
@@ -73,7 +74,7 @@ class Diagnosis:
             "numpy": numpy and numpy.version,
         }
         if snapshot.run:
-            fields["run"] = _run_fields(snapshot.run)
+            fields["run"] = account.as_json(snapshot.run)
         heading = [f"Python {python.version}  {python.executable}".rstrip(), describe_gpus(driver)]
         return Report(
             self.findings,
@@ -101,12 +102,13 @@ class Diagnosis:
         if run.failure:
             curable = not any(finding.stands_alone for finding in findings if finding.stops_command)
             search = shell_line(["rldoctor", "fix", "--run", line])
-            return f"`{line}` fails." + (f" To search for a cure, run `{search}`." if curable else "")
-        how = "ran to its end" if run.finished else f"was still running after {run.seconds:.0f} s, with no traceback"
+            ending = {"stalled": "is stuck", "unproven": "was not seen to work"}.get(run.outcome, "fails")
+            return f"`{line}` {ending}." + (f" To search for a cure, run `{search}`." if curable else "")
+        seen = account.what_was_seen(run) + account.what_it_would_write(run)
         latent = sum(finding.latent for finding in findings)
         others = f" It did not meet {counted(latent, 'latent fault')}." if latent else ""
         problems = any(finding.severity in ("error", "warning") for finding in findings)
-        return f"`{line}` {how}.{others}" + (f" {summary(findings, can_repair=True)}" if problems else "")
+        return f"`{line}` {seen}{others}" + (f" {summary(findings, can_repair=True)}" if problems else "")
 
     def _checklist(self, case: Case) -> dict[str, Severity | None]:
         """The frameworks that RL libraries train with come first."""
@@ -131,11 +133,6 @@ class Diagnosis:
         if case.python.path:
             items |= {"Installed files": of_layer(Layer.FILES), "System libraries": of_layer(Layer.LOADER)}
         return items
-
-
-def _run_fields(run: Run) -> dict[str, object]:
-    error = run.failure.summary if run.failure else None
-    return {"command": run.command, "works": not run.failure, "seconds": round(run.seconds, 2), "error": error}
 
 
 def _at_fault(finding: Finding) -> tuple[str, ...]:
@@ -169,7 +166,9 @@ def summary(findings: list[Finding], can_repair: bool = False) -> str:
 def judge(snapshot: Snapshot, criteria: Criteria) -> Diagnosis:
     case = Case(snapshot, require_gpu=criteria.require_gpu)
     findings = diagnose(case, select=criteria.select, ignore=criteria.ignore)
-    return Diagnosis(snapshot, around_command(findings) if criteria.command and snapshot.run else findings)
+    if criteria.command and snapshot.run:
+        findings = around_command(findings, snapshot.run)
+    return Diagnosis(snapshot, findings)
 
 
 def diagnose_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Finding]:
@@ -187,7 +186,7 @@ def examine(
     snapshot = take_snapshot(python, live=not criteria.static, driver=driver)
     snapshot.kernel, snapshot.project = kernel, criteria.project
     if criteria.command:
-        from rldoctor.collect.running import run_command
+        from rldoctor.trial.running import run_trial
 
-        snapshot.run = run_command(criteria.command, snapshot.interpreter, snapshot.distributions)
+        snapshot.run = run_trial(criteria.command, snapshot.interpreter, snapshot.distributions)
     return judge(snapshot, criteria)

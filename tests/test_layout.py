@@ -10,8 +10,8 @@ from rldoctor.registry.catalogue import meanings
 # Each part imports only from those before it.
 LAYERS = """
     errors matrices trainer text system probes model binary installers specs frameworks registry failures collect
-    project pasted rules diagnosis explain report repair search monitor training preinstall project_setup fleet bundle
-    api mcp_server cli
+    trial project pasted rules diagnosis explain report repair search monitor training preinstall project_setup fleet
+    bundle api mcp_server cli
 """.split()  # noqa: SIM905
 
 

@@ -15,12 +15,12 @@ from pathlib import Path
 
 from rldoctor.bundle import layout, steps
 from rldoctor.bundle.schedule import StepResult, run_steps, skipped
+from rldoctor.collect.sampling import Monitor
 from rldoctor.diagnosis import Criteria, examine
 from rldoctor.errors import UsageError
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
 from rldoctor.model.snapshot import Interpreter
-from rldoctor.monitor.sampling import Monitor
 from rldoctor.text.wording import listed, sentence
 from rldoctor.text.writing import check_destination, write_bytes
 

@@ -68,10 +68,10 @@ def _leave(message: str, status: int) -> NoReturn:
 
 def _tell(text: str) -> None:
     """If standard error is closed or full too, the exit status still has to be the right one."""
-    from rldoctor.text.secrets import without_secrets
+    from rldoctor.text.secrets import Censor
 
     try:
         if sys.stderr:
-            sys.stderr.write(without_secrets(text))
+            sys.stderr.write(Censor().text(text))
     except OSError:
         sys.stderr = None

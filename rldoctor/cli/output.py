@@ -35,6 +35,7 @@ def show(
     report: "Report", format: Format, output: Path | None = None, *, verbose: bool = False, stderr: bool = False
 ) -> None:
     """A report that goes to a file in another format is also shown as text."""
+    report = report.censored()
     if format is not Format.text:
         from rldoctor.report import render
 
@@ -65,9 +66,10 @@ def finish(
 
 def say(text: str) -> None:
     """Progress goes to standard error, so that standard output holds the report alone."""
+    from rldoctor.text.secrets import Censor
     from rldoctor.text.wording import printable
 
-    typer.echo(f"rldoctor: {printable(text)}", err=True)
+    typer.echo(f"rldoctor: {printable(Censor().text(text))}", err=True)
 
 
 def confirmation(yes: bool) -> Callable[["Report"], bool] | None:
@@ -78,3 +80,18 @@ def confirmation(yes: bool) -> Callable[["Report"], bool] | None:
         return typer.confirm("Go on?", err=True)
 
     return None if yes else confirm
+
+
+def ask_before_trials(folder: str, yes: bool) -> None:
+    """Where this system can't keep a trial from every file, the user decides whether it may run."""
+    from rldoctor.trial.sandbox import unprotected_places
+
+    if not (warning := unprotected_places(folder)):
+        return
+    say(warning)
+    if yes:
+        return
+    if not sys.stdin or not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask on, so the command was not run; pass --yes to accept that")
+    if not typer.confirm("Run it?", err=True):
+        raise UsageError("the command was not run")

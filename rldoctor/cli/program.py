@@ -9,7 +9,7 @@ Run = Annotated[
     str | None, Option("--run", metavar="CMD", help='Your own command, such as "python train.py". It is the judge.')
 ]
 RunFor = Annotated[
-    str, Option("--run-for", metavar="TIME", help="A command that lasts this long without a traceback is working.")
+    str, Option("--run-for", metavar="TIME", help="How long to watch the command work, not counting its start.")
 ]
 Budget = Annotated[str, Option("--budget", metavar="TIME", help="With --run: how long to search for a cure.")]
 ProjectFolder = Annotated[

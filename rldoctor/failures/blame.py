@@ -50,7 +50,7 @@ class Blame:
     def is_circumstance(self) -> bool:
         """Whether the machine, and not any release, is the cause: a full disk, say."""
         exception = self.failure.exception
-        return bool(
+        return bool(self.failure.obstacle) or bool(
             exception and (exception.type.endswith(_CIRCUMSTANCES) or exception.message.startswith(_SYSTEM_ERRORS))
         )
 

@@ -39,7 +39,7 @@ class Incident:
 
 def find_incidents(snapshot: Snapshot) -> list[Incident]:
     """The command's failure comes first. A probe that failed in the same way adds nothing, and is left out."""
-    own = snapshot.run.failure if snapshot.run else None
+    own = snapshot.run.failure if snapshot.run and snapshot.run.outcome == "failed" else None
     incidents = [Incident(assign_blame(own, snapshot.distributions))] if own else []
     for probe in snapshot.probes:
         if probe.failed and not probe.starved and not probe.wrong_numbers:

@@ -35,7 +35,12 @@ Skip = Annotated[list[str] | None, Field(description="Do not repair the findings
 Choose = Annotated[list[str] | None, Field(description="The user's answers, from the `options` of a finding's fix.")]
 
 Command = Annotated[
-    str, Field(min_length=1, description='Such as "python train.py". It is split into words, and run without a shell.')
+    str, Field(min_length=1, description='Such as "python train.py". It is a trial, and what it writes is thrown away.')
 ]
-RunFor = Annotated[str, Field(description="A command that lasts this long without a traceback counts as working.")]
+RunFor = Annotated[
+    str, Field(description="How long to watch the command work, not counting its imports and compiling.")
+]
+AcceptRisk = Annotated[
+    bool, Field(description="The user's consent to a trial on a system that can't protect every file from it.")
+]
 Budget = Annotated[str, Field(description="How long to search for a cure, such as 90s or 10m.")]

@@ -56,10 +56,20 @@ class Framework(_Open):
     cuda: str | None
 
 
+class Run(_Open):
+    works: bool
+    outcome: Literal["finished", "training", "running", "unproven", "stalled", "failed"]
+    steps: int | None = Field(description="The environment steps that were counted.")
+    updates: int | None
+    device: str | None
+    writes: list[str] = Field(description="Paths that it would have changed. Those changes were thrown away.")
+
+
 class Diagnosis(Report):
     python: Interpreter | None = Field(default=None, description="The interpreter that was examined.")
     gpus: list[Gpu] = []
     frameworks: list[Framework] = []
+    run: Run | None = Field(default=None, description="What the trial of the command showed.")
 
 
 class PlanStep(_Open):

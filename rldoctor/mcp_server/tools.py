@@ -113,9 +113,10 @@ async def check_program(
     python: given.Python = None,
     folder: given.Folder = None,
     run_for: given.RunFor = "60s",
+    yes: given.AcceptRisk = False,
 ) -> Diagnosis:
     """Run the user's command in an environment, and diagnose its failure."""
-    options: Options = {"python": python, "run": command, "run-for": run_for}
+    options: Options = {"python": python, "run": command, "run-for": run_for, "yes": yes}
     call = Call("check", options, folder=folder, may_build=True)
     return await run(call, Diagnosis, context)
 
@@ -128,10 +129,11 @@ async def plan_program_fix(
     run_for: given.RunFor = "60s",
     budget: given.Budget = "10m",
     choose: given.Choose = None,
+    yes: given.AcceptRisk = False,
 ) -> Repair:
     """Search for the smallest change that makes a command work, by running it in scratch environments."""
     options: Options = {"python": python, "run": command, "run-for": run_for, "budget": budget, "choose": choose}
-    call = Call("fix", options, folder=folder, may_build=True)
+    call = Call("fix", {**options, "yes": yes}, folder=folder, may_build=True)
     return await run(call, Repair, context)
 
 

@@ -5,16 +5,27 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Ending = Literal["ok", "raised", "crashed", "hung", "skipped"]
+Outcome = Literal["finished", "training", "running", "unproven", "stalled", "failed"]
+# What kept a run from showing that the program works, where that is no fault of the program's or of its packages.
+Obstacle = Literal["time", "input", "other-environment", "denied-write", "short-of-failure", "lost-gpu"]
 CodeOrigin = Literal["package", "user", "python"]
 
 
 @dataclass(frozen=True)
 class Command:
-    """The user's own command. One that is still running after `seconds`, with no traceback, counts as working."""
+    """The user's own command, and how long it is observed."""
 
     words: tuple[str, ...]
-    seconds: float = 60.0
+    seconds: float = 60.0  # not counting the time in which it imports, downloads or compiles
     folder: str = "."
+    patience: float = 600.0  # how much longer it may take to show whether it works
+    earlier_failure: "Run | None" = None  # to count as cured, it must get past the place where this run failed
+    written_words: tuple[str, ...] = ()  # for a line that a shell runs, the words of that line
+
+    @property
+    def mentions(self) -> tuple[str, ...]:
+        """The words that may name the program and its files."""
+        return self.written_words or self.words
 
 
 @dataclass
@@ -48,6 +59,7 @@ class Failure:
     output: str = ""  # the end of what it printed
     ending: str = ""  # such as "exited with status 1"
     definer: str | None = None  # the distribution that defines the class or function which lacked something
+    obstacle: Obstacle | None = None
 
     @property
     def exception(self) -> Raised | None:
@@ -84,8 +96,24 @@ class Run:
 
     command: list[str]
     seconds: float = 0.0
-    finished: bool = True  # false if it was stopped when its time was up
-    failure: Failure | None = None
+    outcome: Outcome = "finished"
+    failure: Failure | None = None  # every outcome that does not work has one; a stall's frames are where it stood
+    working_seconds: float = 0.0  # without the time in which it imported, downloaded, compiled or stood still
+    steps: int | None = None
+    updates: int | None = None
+    device: str | None = None  # such as cpu or cuda:0
+    imported: list[str] = field(default_factory=list)  # distributions
+    writes: list[str] = field(default_factory=list)  # the first of the paths that it would have changed
+    write_count: int = 0
+    isolation: str = ""  # what kept those changes from the real files
+
+    @property
+    def works(self) -> bool:
+        return self.outcome in ("finished", "training", "running")
+
+    @property
+    def used_gpu(self) -> bool:
+        return self.device not in (None, "cpu")
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """The result of any command: findings, and the figures that belong to that command."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rldoctor.model.findings import Finding, Severity
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.text.secrets import Censor
 
 SCHEMA = 1
 Table = list[list[str]]  # rows of cells; the first row is the header
@@ -26,6 +27,11 @@ class Report:
     def ok(self) -> bool:
         """A report is ok if none of its findings is an error."""
         return not any(finding.severity == "error" for finding in self.findings)
+
+    def censored(self) -> "Report":
+        """Give the report without its secrets. Every way in which one leaves rldoctor goes through here."""
+        public: Report = Censor().everything_in(replace(self, snapshot=None, curves={}))
+        return replace(public, snapshot=self.snapshot, curves=self.curves)
 
     def as_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA, "findings": [finding.as_json() for finding in self.findings], **self.fields}

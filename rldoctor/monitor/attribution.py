@@ -17,8 +17,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Literal
 
+from rldoctor.collect.readings import Reading
 from rldoctor.monitor.figures import Figures, describe, mean, summarise
-from rldoctor.monitor.readings import Reading
 
 __all__ = ["Usage", "attribute", "best_usage", "describe"]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import Any
 
-from rldoctor.monitor.readings import Reading
+from rldoctor.collect.readings import Reading
 
 Figures = dict[str, Any]  # the `nvml` object of a JSON report
 _HEAVY_SHARE = 10  # per cent; a desktop takes less, and a game more

@@ -10,6 +10,7 @@ from statistics import fmean
 import psutil
 
 from rldoctor.collect.driver import read_driver
+from rldoctor.collect.sampling import Monitor
 from rldoctor.errors import UsageError
 from rldoctor.failures.log_findings import read_log
 from rldoctor.model.findings import Finding
@@ -18,7 +19,6 @@ from rldoctor.monitor.advice import card_advice
 from rldoctor.monitor.attribution import Usage, best_usage
 from rldoctor.monitor.figures import describe
 from rldoctor.monitor.passthrough import run_transparently
-from rldoctor.monitor.sampling import Monitor
 from rldoctor.monitor.states import classify, state_finding
 
 _INTERVAL = 0.5

@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from rldoctor.collect.running import activated
-from rldoctor.collect.target import describe, find_python
+from rldoctor.collect.target import find_python
 from rldoctor.diagnosis import Criteria, examine
 from rldoctor.errors import UsageError
 from rldoctor.installers.source_archives import failed_build
 from rldoctor.installers.uv import UvError, run_uv
 from rldoctor.model.commands import torch_index
+from rldoctor.model.failure import Command, Run
 from rldoctor.preinstall.matrix import Cell, Result
 from rldoctor.preinstall.pythons import interpreter_request
 from rldoctor.preinstall.releases import releases
@@ -24,6 +24,8 @@ from rldoctor.system.folders import cache_folder
 from rldoctor.text.reading import peek
 from rldoctor.text.wording import last_line
 from rldoctor.text.writing import write_text
+from rldoctor.trial.activation import activated
+from rldoctor.trial.running import run_trial
 
 _LEAST_FREE_BYTES = 1e9
 
@@ -102,22 +104,30 @@ class Runner:
     def _judge(self, cell: Cell, python: str) -> Result:
         """A described card is judged from the builds' files, since nothing can run on it here."""
         described = cell.machine.driver.visible == ["described"] or "gpu" in cell.values
-        findings = examine(
+        diagnosis = examine(
             python, Criteria(static=self.static or described), driver=cell.machine.driver if described else None
-        ).findings
-        findings = [each for each in findings if each.id != "foreign-pip"]
+        )
+        snapshot, findings = diagnosis.snapshot, [each for each in diagnosis.findings if each.id != "foreign-pip"]
         if error := next((each for each in findings if each.severity == "error"), None):
             return cell.result("failed", error.cause, findings)
-        env = activated(describe(python))
-        commands = {}
         if self.bench:
-            commands["The bench"] = [sys.executable, "-m", "rldoctor", "bench", f"--python={python}", "--steps=200"]
-        if self.test:
-            program, *arguments = self.test
-            commands["The test command"] = [shutil.which(program, path=env["PATH"]) or program, *arguments]
-        for name, command in commands.items():
-            done = processes.run(command, timeout=self.timeout, env=env)
+            command = [sys.executable, "-m", "rldoctor", "bench", f"--python={python}", "--steps=200"]
+            done = processes.run(command, timeout=self.timeout, env=activated(snapshot.interpreter))
             if not done.ok:
                 said = last_line(done.stdout) or last_line(done.stderr)
-                return cell.result("failed", f"{name} {done.ending}: {said}", findings)
+                return cell.result("failed", f"The bench {done.ending}: {said}", findings)
+        if self.test:
+            test = Command(self.test, self.timeout, patience=0)
+            try:
+                run = run_trial(test, snapshot.interpreter, snapshot.distributions)
+            except UsageError as error:
+                return cell.result("failed", f"The test command could not be run: {error}", findings)
+            if run.outcome != "finished":
+                return cell.result("failed", f"The test command {_how_it_ended(run)}", findings)
         return cell.result("passed", findings=findings)
+
+
+def _how_it_ended(run: Run) -> str:
+    if not run.failure or run.failure.obstacle == "time" or not run.failure.ending:
+        return "did not finish in time"
+    return f"{run.failure.ending}: {last_line(run.failure.output)}"

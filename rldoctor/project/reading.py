@@ -24,7 +24,7 @@ def find_project(named: Path | None, command: Command | None = None) -> Project 
         return _noticed()
     if not named.is_dir():
         raise UsageError(f"--project {named} is not a folder")
-    return read_project(named, command.words if command else ())
+    return read_project(named, command.mentions if command else ())
 
 
 def read_project(folder: Path, command: Sequence[str] = ()) -> Project:

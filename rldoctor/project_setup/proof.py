@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from rldoctor.collect.running import run_command
 from rldoctor.diagnosis import Criteria, Diagnosis, examine
-from rldoctor.model.failure import Command, Failure
+from rldoctor.model.failure import Command, Failure, Run
 from rldoctor.model.findings import Finding
 from rldoctor.model.project import Need, Project
 from rldoctor.model.snapshot import Driver
@@ -12,6 +11,7 @@ from rldoctor.project_setup.linking import is_package, own_bounds_lifted
 from rldoctor.project_setup.plan import Plan
 from rldoctor.repair import session
 from rldoctor.search.planner import with_search
+from rldoctor.trial.running import run_trial
 
 _SECONDS_TO_IMPORT = 600
 # The set-up reports its own departures from the project's files, and a repair must not take them back.
@@ -28,8 +28,12 @@ _REPORTED_ALREADY = (
 @dataclass(frozen=True)
 class FirstRun:
     diagnosis: Diagnosis
-    failure: Failure | None
+    run: Run
     described: Driver | None  # the card and driver that the user named, in place of this machine's
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.run.failure
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Proof:
     works: bool
     findings: list[Finding]
     steps: list[dict[str, str | None]] = field(default_factory=list)  # that the search took
+    run: Run | None = None  # the last one
 
 
 def proving_command(plan: Plan) -> Command:
@@ -57,8 +62,8 @@ def first_run(plan: Plan, python: str, described: Driver | None) -> FirstRun:
     """The files are read and the command is run, but no library is probed: the command is the better probe."""
     diagnosis = examine(python, Criteria(static=True, ignore=_REPORTED_ALREADY), driver=described)
     snapshot = diagnosis.snapshot
-    run = run_command(proving_command(plan), snapshot.interpreter, snapshot.distributions)
-    return FirstRun(diagnosis, run.failure, described)
+    run = run_trial(proving_command(plan), snapshot.interpreter, snapshot.distributions)
+    return FirstRun(diagnosis, run, described)
 
 
 def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dialogue, budget: float) -> Proof:
@@ -69,11 +74,13 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
         each.costs_gpu and each.calls_for_repair and each.fix and each.fix.automatic for each in diagnosis.findings
     )
     if not failure and not gpu_can_be_won:
-        return Proof(True, _beside_a_working_run(diagnosis.findings))
+        return Proof(True, _beside_a_working_run(diagnosis.findings), run=first.run)
     if failure and (name := _lacks_one_of(failure.summary, lacking)):
         title = f"The project cannot run without {name}"
         evidence = tuple(failure.output.splitlines()[-8:])
-        return Proof(False, [Finding("error", title, f"{failure.summary}.", evidence=evidence, id="setup-failed")])
+        return Proof(
+            False, [Finding("error", title, f"{failure.summary}.", evidence=evidence, id="setup-failed")], run=first.run
+        )
 
     dialogue.say(f"{failure.summary}; searching for a cure" if failure else "making the GPU usable")
     static = bool(described and described.gpus)  # what runs here says nothing about a described card
@@ -82,8 +89,9 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
     with own_bounds_lifted(plan.project, diagnosis.snapshot):
         report = session.apply(request, dialogue)
     steps = report.fields["plan"] if report.fields.get("applied") else []
-    works = report.ok or not failure
-    return Proof(works, _beside_a_working_run(report.findings) if works else report.findings, steps)
+    run = report.snapshot.run if report.snapshot and report.snapshot.run else first.run
+    works = run.works
+    return Proof(works, _beside_a_working_run(report.findings) if works else report.findings, steps, run)
 
 
 def _lacks_one_of(summary: str, lacking: list[str]) -> str | None:

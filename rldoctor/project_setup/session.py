@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rldoctor.collect.distributions import read_distributions
-from rldoctor.collect.running import parse_command
 from rldoctor.collect.target import describe, find_python
 from rldoctor.errors import UsageError
 from rldoctor.model.findings import Finding
@@ -30,6 +29,8 @@ from rldoctor.system.processes import shell_line
 from rldoctor.text.quantities import parse_duration
 from rldoctor.text.wording import counted
 from rldoctor.text.writing import check_destination, write_signed
+from rldoctor.trial import account
+from rldoctor.trial.command import parse_command
 
 _MOST_PYTHONS_TRIED = 3
 
@@ -60,7 +61,7 @@ def set_up(request: Request, dialogue: Dialogue) -> Report:
     machine = describe_machine(None, request.gpu, request.driver, "{}.{}".format(*sys.version_info), None)
     workplace = Workplace(Path(os.path.abspath(request.prefix or folder / ".venv")))
     _check_destinations(request, workplace)
-    project = read_project(folder, command.words if command else ())
+    project = read_project(folder, command.mentions if command else ())
     if not (project.files or project.imports or command):
         raise UsageError(f"{folder} has no requirements, and no Python code that imports a package")
 
@@ -162,6 +163,8 @@ class _Work:
         plan, concessions, shown = self._plan, self._settler.concessions, self._shown
         home = plan.prefix if proof.works else self._workplace.environment
         fields = {**shown.fields, "ready": proof.works, "stage": self._stage, "repairs": proof.steps}
+        if proof.run:
+            fields["run"] = account.as_json(proof.run)
         changes: list[Finding] = []
         heading = list(shown.heading)
         if self._built and home.exists():
@@ -179,9 +182,11 @@ class _Work:
 
     def _closing(self, proof: Proof, home: Path) -> str:
         if proof.works:
-            proved = "The command works" if self._plan.command else "The project's imports work"
+            proved = "The project's imports work."
+            if self._plan.command and proof.run:
+                proved = f"The command {account.what_was_seen(proof.run)}{account.what_it_would_write(proof.run)}"
             windows = sys.platform == "win32"
             activate = [str(home / "Scripts/activate")] if windows else ["source", str(home / "bin/activate")]
-            return f"{proved}. To use the environment, run `{shell_line(activate, windows=windows)}`."
+            return f"{proved} To use the environment, run `{shell_line(activate, windows=windows)}`."
         kept = f" What was built is in {home}, and the next setup replaces it." if home.exists() else ""
         return f"Setup stopped while {self._stage}, so {self._plan.prefix} was not made.{kept}"

@@ -164,6 +164,9 @@ def _another_way(before: Diagnosis, plan: Plan, request: Request) -> Request | N
 
 def _rounds(transaction: Transaction, before: Diagnosis, plan: Plan, request: Request, dialogue: Dialogue) -> Repair:
     criteria = replace(request.criteria, ignore=(*request.criteria.ignore, "repair-interrupted"))
+    run = before.snapshot.run
+    if criteria.command and run and not run.works:
+        criteria = replace(criteria, command=replace(criteria.command, earlier_failure=run))
     current, plans, edits = before, [plan], list[Finding]()
     for round_number in range(1, MOST_ROUNDS + 1):
         edits += lost_edits(plans[-1], current.snapshot)

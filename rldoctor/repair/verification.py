@@ -28,6 +28,9 @@ def harm(before: Diagnosis, after: Diagnosis) -> str | None:
     run = after.snapshot.run
     if run and run.failure:
         return f"the command still fails: {run.failure.summary}"
+    earlier = before.snapshot.run
+    if run and earlier and earlier.used_gpu and run.device == "cpu":
+        return f"the command's work would move from {earlier.device} to the CPU"
     if not run and (probe := _changed_in_vain(before, after)) and not newly_failing(before, after):
         return f"{probe.distribution} would be changed, and still fail: {_error_line(probe)}"
     return harm_beside_command(before, after)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rldoctor.matrices.lookup import family
 from rldoctor.model.commands import with_commands
+from rldoctor.model.failure import Run
 from rldoctor.model.findings import SEVERITIES, Finding, advice
 from rldoctor.registry.rules import Case, Layer, Role, Rule, all_rules
 from rldoctor.system.debug import debug
@@ -77,10 +78,11 @@ def _is_aside(finding: Finding, case: Case) -> bool:
     return bool(case.packages.trainers and finding.packages and family(finding.packages[0]) in idle)
 
 
-def around_command(findings: list[Finding]) -> list[Finding]:
+def around_command(findings: list[Finding], run: Run) -> list[Finding]:
     """Once the user's command has been run, it is the judge: what does not bear on it is set apart as latent.
 
-    A loss of the GPU always bears on it, since a command that falls back to the CPU does not fail.
+    A loss of the GPU always bears on it, since a command that falls back to the CPU does not fail. So does a known
+    fault in a package that it imported, since some give wrong numbers with no error.
     """
     failures = [finding for finding in findings if finding.stops_command]
     stopping = (each for root in failures for each in (root, *root.symptoms) if each.stops_command)
@@ -91,8 +93,17 @@ def around_command(findings: list[Finding]) -> list[Finding]:
             continue
         related = finding.packages and family(finding.packages[0]) in involved
         is_the_machines = all_rules()[finding.id].layer <= Layer.DRIVER and not finding.packages
+        related = related or _was_in_use(finding, run)
         if related or is_the_machines or finding.costs_gpu or finding.severity not in ("error", "warning"):
             bearing.append(finding)
         else:
             latent.append(replace(finding, severity="info", title=f"Latent: {finding.title}", latent=True))
     return [*failures, *bearing, *latent]
+
+
+def _was_in_use(finding: Finding, run: Run) -> bool:
+    """Unmet metadata is no known fault, and a library or a name that is missing would have raised if it were needed."""
+    is_known_fault = all_rules()[finding.id].layer in (Layer.FILES, Layer.BINARY_INTERFACE, Layer.VERSIONS)
+    if not is_known_fault or finding.id == "removed-name" or not finding.packages:
+        return False
+    return family(finding.packages[0]) in map(family, run.imported)

@@ -13,6 +13,7 @@ from rldoctor.repair.plan import Change
 from rldoctor.search.experiment import FlakyError, Result
 from rldoctor.search.trials import Trial, describe_changes
 from rldoctor.text.wording import counted, listed
+from rldoctor.trial.account import what_it_would_write, what_was_seen
 
 
 def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Packages) -> str:
@@ -31,7 +32,9 @@ def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Pack
         limits.append(f"It {'also takes' if limits else 'works with'} {rest}.")
     if result.stopped:
         limits.append(f"A smaller change may exist, since the search stopped: {result.stopped}.")
-    return " ".join(filter(None, [why, *limits, _effort(result)]))
+    assert cure.run
+    seen = f"In its trial, the command {what_was_seen(cure.run)}{what_it_would_write(cure.run)}"
+    return " ".join(filter(None, [why, *limits, seen, _effort(result)]))
 
 
 def _limit(change: Change) -> str:
@@ -87,7 +90,8 @@ def as_json(result: Result) -> dict[str, object]:
             "changes": {change.name: change.after for change in trial.plan.changes},
             "works": trial.works,
             "error": trial.failure.summary if trial.failure else None,
-            "seconds": round(trial.seconds, 2),
+            "outcome": trial.run and trial.run.outcome,
+            "seconds": trial.run and round(trial.run.seconds, 2),
         }
         for trial in result.notebook.trials
     ]

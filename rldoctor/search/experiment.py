@@ -15,7 +15,6 @@ from rldoctor.search.cloning import place_for_clones
 from rldoctor.search.errors import RefusedError, SearchStoppedError
 from rldoctor.search.exploration import Explorer, Lead
 from rldoctor.search.hypotheses import is_outside_scratch, remedies_of
-from rldoctor.search.janitor import scratch_folder
 from rldoctor.search.memory import Memory
 from rldoctor.search.moves import Moves, combined, from_remedy
 from rldoctor.search.releases import Releases
@@ -23,6 +22,7 @@ from rldoctor.search.scratch import Scratch
 from rldoctor.search.shrinking import Shrinker
 from rldoctor.search.trials import Laboratory, Notebook, Trial
 from rldoctor.system import processes
+from rldoctor.system.janitor import scratch_folder
 
 _REPEATS_IF_UNCLEAR, _MOST_SIDE_EFFECTS = 3, 3
 _STEADY_ERRORS = ("TypeError", "AttributeError", "ImportError", "ModuleNotFoundError", "OverflowError", "NotFound")
@@ -50,7 +50,7 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
     result, started, interpreter = Result(), time.monotonic(), before.snapshot.interpreter
     releases, memory = Releases(interpreter), Memory(before.snapshot, command)
     try:
-        with processes.time_limit(budget), scratch_folder(place_for_clones(interpreter)) as folder:
+        with processes.time_limit(budget), scratch_folder(place_for_clones(interpreter), with_children=True) as folder:
             laboratory = Laboratory(before, command, Scratch(interpreter, folder), result.notebook, say)
             _Experiment(laboratory, releases, result).run(memory.recall())
     except SearchStoppedError as reason:

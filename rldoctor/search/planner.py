@@ -24,7 +24,7 @@ def with_search(request: Request, say: Callable[[str], None], budget: float) -> 
     """The request, planned by trials of its command. Its report has no error only if the command works."""
     assert request.criteria.command
     line = shell_line(request.criteria.command.words)
-    say(f"running `{line}`. If it fails it will be run several times more, and each run may write files or start jobs")
+    say(f"running `{line}` as a trial; what it writes is thrown away")
     return replace(request, planner=SearchPlanner(request, say, budget))
 
 

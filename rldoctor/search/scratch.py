@@ -5,12 +5,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from rldoctor import probes
 from rldoctor.collect.distributions import read_distributions
-from rldoctor.collect.running import run_command
-from rldoctor.failures.owners import provider_of
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.uv import UvError
-from rldoctor.matrices.lookup import numbers
 from rldoctor.model.failure import Command, Run
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair import staging
@@ -19,27 +17,17 @@ from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.recovery import files
 from rldoctor.search.cloning import clone_environment
 from rldoctor.search.errors import RefusedError, meaning_of
-
-# Any interpreter of the clone runs this as it starts. It proves that the clone was used, and lists what was imported.
-_WITNESS = """
-import atexit, sys
-def note(names):
-    with open({path!a}, "a", errors="ignore") as file:
-        file.write(" ".join(names) + " ")
-note([])
-atexit.register(lambda: note(list(sys.modules)))
-"""
+from rldoctor.trial.running import StandIn, run_trial
 
 
 class Scratch:
     """Files are only ever unlinked or linked here, never written into, since the user's environment shares them."""
 
     def __init__(self, original: Interpreter, folder: Path) -> None:
-        self._original, self._folder, self._witness = original, folder, folder / "imported"
+        self._original, self._folder = original, folder
         self._clone = clone_environment(original, folder)
         self.interpreter = self._clone.interpreter
-        hook = f"import sys; exec({_WITNESS.format(path=str(self._witness))!a}, {{}})\n"
-        Path(self.interpreter.site[0], "rldoctor-witness.pth").write_text(hook, encoding="ascii")
+        Path(self.interpreter.site[0], probes.OBSERVER_HOOK_FILE).write_text(probes.observer_hook(), encoding="ascii")
         self._changes: list[Change] = []
         self._arrived: list[str] = []
         self._displaced: list[str] = []
@@ -69,27 +57,15 @@ class Scratch:
 
     def run(self, command: Command) -> Run:
         """Run a command here, with every mention of the original environment turned into one of the clone."""
-        self._witness.unlink(missing_ok=True)
         variables = {name: self.redirected(value) for name, value in os.environ.items()}
-        if numbers(self.interpreter.version) >= (3, 8) and variables.pop("PYTHONDONTWRITEBYTECODE", ""):
-            variables["PYTHONPYCACHEPREFIX"] = str(self._folder / "bytecode")  # or each trial would compile anew
         words = tuple(self._redirected_word(word, command.folder) for word in command.words)
-        run = run_command(replace(command, words=words), self.interpreter, self.distributions, variables)
+        stand_in = StandIn(self._original, self._clone.renames)
+        run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
         run.command = list(command.words)
+        run.writes = [path.replace(self.interpreter.prefix, self._original.prefix) for path in run.writes]
         if run.failure:
             run.failure.command = run.command
         return run
-
-    @property
-    def was_used(self) -> bool:
-        """Whether the last command started an interpreter of the clone's."""
-        return self._witness.exists()
-
-    def imported(self) -> frozenset[str]:
-        """The distributions that the last command had imported when it ended."""
-        modules = self._witness.read_text(errors="replace").split() if self.was_used else []
-        heads = {".".join(module.split(".")[:2]) for module in modules}
-        return frozenset(found.name for head in heads if (found := provider_of(head, self.distributions)))
 
     def redirected(self, text: str) -> str:
         for old, new in self._clone.renames.items():

@@ -1,6 +1,5 @@
 """Trying a list of moves in the scratch environment, once, within the budget."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -24,19 +23,29 @@ _IGNORED = (
     "the command did not use the environment that was examined, so trials of it would prove nothing. Give the "
     "interpreter that it does use with --python, and call that `python` in the command"
 )
+_NO_TRIAL_GETS_PAST = {
+    "input": "the program waits for input, which a trial can't give",
+    "denied-write": "the program changes a file that a trial must leave as it is",
+}
 
 
 @dataclass(frozen=True)
 class Trial:
     moves: Moves
     plan: Plan
-    failure: Failure | None
-    seconds: float = 0.0
-    imported: frozenset[str] = frozenset()
+    run: Run | None = None  # None until it has been run
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.run.failure if self.run else None
 
     @property
     def works(self) -> bool:
         return self.failure is None
+
+    @property
+    def imported(self) -> frozenset[str]:
+        return frozenset(self.run.imported if self.run else ())
 
 
 @dataclass
@@ -67,10 +76,9 @@ class Laboratory:
         assert before.snapshot.run
         self.before, self.notebook, self._scratch, self._say = before, notebook, scratch, say
         self._solver = Solver(before.snapshot, before.findings[0])
-        # A trial must outlast the original failure, or it could pass by being slow.
-        self._command = replace(command, seconds=max(command.seconds, 1.5 * before.snapshot.run.seconds))
+        self._command = replace(command, earlier_failure=before.snapshot.run)
         self._guards: list[Command] = []
-        self.unchanged = Trial((), Plan(), before.snapshot.run.failure, before.snapshot.run.seconds)
+        self.unchanged = Trial((), Plan(), before.snapshot.run)
         self._known: dict[tuple[Change, ...], Trial] = {(): self.unchanged}
 
     def trial(self, moves: Moves) -> Trial:
@@ -82,7 +90,7 @@ class Laboratory:
                 plan = self._solver.solve(moves)
                 if self._lost_gpu(plan):
                     raise RefusedError("no build of that release can use this GPU")
-            self._known[key] = self._known.get(tuple(plan.changes)) or self.repeat(Trial(moves, plan, None))
+            self._known[key] = self._known.get(tuple(plan.changes)) or self.repeat(Trial(moves, plan))
             return self._known[key]
         known = self._known[key]
         return replace(known, moves=moves) if known.plan.changes == plan.changes else known
@@ -91,14 +99,16 @@ class Laboratory:
         """Run the command, whatever is known already."""
         self._scratch.take_on(trial.plan)
         run = self._run(self._command)
-        if not self._scratch.was_used:
+        obstacle = run.failure.obstacle if run.failure else None
+        if obstacle == "other-environment":
             raise SearchStoppedError(_IGNORED)
-        imported = self._scratch.imported()
-        failure = run.failure or self._failed_guard()
-        trial = replace(trial, failure=failure, seconds=run.seconds, imported=imported)
+        trial = replace(trial, run=self._with_guards(run))
         self.notebook.trials.append(trial)
-        outcome = f"fails: {shortened(failure.summary, 90)}" if failure else "works"
+        outcome = f"fails: {shortened(trial.failure.summary, 90)}" if trial.failure else "works"
         self._say(f"trial {len(self.notebook.trials)}, {describe_changes(trial.plan)}: {outcome}")
+        if run.failure and obstacle in _NO_TRIAL_GETS_PAST:
+            reason = f"{_NO_TRIAL_GETS_PAST[obstacle]} ({shortened(run.failure.summary, 200)})"
+            raise SearchStoppedError(f"with {describe_changes(trial.plan)} the failure is gone, but then {reason}")
         return trial
 
     def has_names(self, moves: Moves, names: tuple[str, ...]) -> bool:
@@ -112,7 +122,8 @@ class Laboratory:
         self._guards.append(Command(("python", "-c", f"import {module}"), _IMPORT_SECONDS, self._command.folder))
         self._known = {key: each for key, each in self._known.items() if not each.works}
         self._scratch.take_on(trial.plan)
-        self._known[tuple(trial.plan.changes)] = again = replace(trial, failure=self._failed_guard())
+        assert trial.run
+        self._known[tuple(trial.plan.changes)] = again = replace(trial, run=self._with_guards(trial.run))
         return again
 
     def examine(self, trial: Trial, *, live: bool = False) -> Diagnosis:
@@ -121,19 +132,27 @@ class Laboratory:
         snapshot = take_snapshot(self._scratch.interpreter.executable, live=live, driver=self.before.snapshot.driver)
         snapshot.project = self.before.snapshot.project
         if trial.failure:
-            snapshot.run = Run(trial.failure.command, trial.seconds, failure=trial.failure)
+            snapshot.run = trial.run
         if processes.time_left() <= 0:  # its probes were cut short
             raise OutOfTimeError
         return judge(snapshot, Criteria())
 
-    def _failed_guard(self) -> Failure | None:
-        return next(filter(None, (self._run(guard).failure for guard in self._guards)), None)
+    def _with_guards(self, run: Run) -> Run:
+        """A run that works is given the failure of the first guard that does not."""
+        if not run.works:
+            return run
+        for guard in self._guards:
+            guarded = self._run(guard)
+            if not guarded.works:
+                return replace(run, outcome=guarded.outcome, failure=guarded.failure)
+        return run
 
     def _run(self, command: Command) -> Run:
         """A command that the budget cuts short has shown nothing."""
-        seconds, started = min(command.seconds, processes.time_left()), time.monotonic()
-        run = self._scratch.run(replace(command, seconds=seconds)) if seconds > 0 else None
-        if not run or (not run.finished and time.monotonic() - started < command.seconds):
+        if processes.time_left() <= 0:
+            raise OutOfTimeError
+        run = self._scratch.run(command)
+        if run.outcome == "unproven" and processes.time_left() <= 0:
             raise OutOfTimeError
         return run
 
@@ -152,7 +171,7 @@ class Laboratory:
         if not self.before.snapshot.driver.gpus or not touches_gpu:
             return None
         lost_already = {family(each.packages[0]) for each in _gpu_losses(self.before) if each.packages}
-        losses = _gpu_losses(self.examine(Trial((), plan, None)))
+        losses = _gpu_losses(self.examine(Trial((), plan)))
         return next((each for each in losses if each.packages and family(each.packages[0]) not in lost_already), None)
 
 

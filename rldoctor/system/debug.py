@@ -11,7 +11,7 @@ _STARTED = time.monotonic()
 def debug(text: str) -> None:
     """Note a child command or a decision on standard error, without any secret that it holds."""
     if os.environ.get(VARIABLE, "0") not in ("", "0"):
-        from rldoctor.text.secrets import without_secrets
+        from rldoctor.text.secrets import Censor
         from rldoctor.text.wording import printable
 
-        sys.stderr.write(f"rldoctor debug {time.monotonic() - _STARTED:7.2f} s: {printable(without_secrets(text))}\n")
+        sys.stderr.write(f"rldoctor debug {time.monotonic() - _STARTED:7.2f} s: {printable(Censor().text(text))}\n")

@@ -1,6 +1,8 @@
 """Where rldoctor keeps things, and small questions about paths."""
 
+import contextlib
 import os
+import shutil
 import zlib
 from pathlib import Path
 
@@ -47,3 +49,15 @@ def is_within(path: str, folder: str) -> bool:
     """By spelling alone: resolve links first where they matter."""
     path, folder = os.path.normcase(path), os.path.normcase(folder).rstrip("/\\")
     return path == folder or path.startswith((folder + "/", folder + "\\"))
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder of our own, in which a program may have left folders that can't be read or written."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, names, _ in os.walk(folder):
+        for name in names:
+            path = os.path.join(parent, name)
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)

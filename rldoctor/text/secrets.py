@@ -1,9 +1,13 @@
 """Removing what should not be pasted into a bug report."""
 
 import contextlib
+import dataclasses
 import getpass
+import os
 import re
 import socket
+from collections.abc import Sequence
+from typing import Any
 
 # What follows a scheme, up to a space, a double quote or the next address. In JSON, \" is part of it and \n is not.
 _ADDRESS = re.compile(r"""(\bgit\+\w+)?://((?:(?!\w{0,12}://)(?:[^\s"\\]|\\[^n\s])){1,2000})""")
@@ -15,6 +19,22 @@ _SECRETS = [
     (re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|pypi-|sk-|xox[abp]-|AKIA)(?=[\w-]*[A-Z])[\w-]{16,}"), "***"),
     (re.compile(r"(?<=/t/)[\w-]{16,}"), "***"),  # a conda channel's token
 ]
+# In commands and in source code, a secret is known by the name that it is given.
+_SECRET_NAME = (
+    r"(?i:[\w.-]{0,40}?(?:token|password|passwd|secret|credentials?|webhook(?:[_-]?url)?"
+    r"|(?:api|access|private|secret|auth|wandb|comet|license)[_-]?key(?:[_-]?id)?))|[A-Z][A-Z0-9_]{0,40}_(?:KEY|PASS|PWD)"
+)
+_SECRET_FLAG = re.compile(rf"--?(?:{_SECRET_NAME})")
+_SECRET_VARIABLE = re.compile(_SECRET_NAME)
+_NAMED_SECRETS = [
+    re.compile(rf"""((?<![\w-])--?(?:{_SECRET_NAME})[ =]+['"]*)(?!-)[^\s'"`]+"""),
+    re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})=)[^\s'"`&),]+"""),
+    re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})['"]?\]? ?[=:,] ?b?['"])[^'"\n]{{4,}}"""),
+    re.compile(r"""((?:\bkey ?= ?|\blogin\()['"])(?=[^'"\n]*\d)[^'"\s]{16,}"""),
+]
+_MAY_HOLD_ONE = re.compile(r"(?i)token|pass|pwd|secret|credential|webhook|key|login")
+_LEAST_SECRET_LENGTH = 8
+_told_to_us: set[str] = set()
 _HOME = re.compile(r"(/home/|/Users/|\\Users\\+)[^/\\\s\"':]+")
 _TOO_COMMON = {"root", "user", "admin", "ubuntu", "localhost", "python", "torch", "cuda", "nvidia", "conda", "linux"}
 
@@ -24,6 +44,53 @@ def without_secrets(text: str) -> str:
     for pattern, replacement in _SECRETS:
         text = pattern.sub(replacement, text)
     return text
+
+
+def remember_secrets_in(words: Sequence[str]) -> None:
+    """A program may print what its command gave it, with nothing beside it to show that it is secret."""
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        name, equals, value = word.partition("=")
+        if _SECRET_FLAG.fullmatch(name) or (equals and _SECRET_VARIABLE.fullmatch(name)):
+            _told_to_us.add(value if equals else following)
+
+
+class Censor:
+    """It makes text fit for a report: without what looks like a secret, and without the values known to be one."""
+
+    def __init__(self) -> None:
+        values = {value for name, value in os.environ.items() if _SECRET_VARIABLE.fullmatch(name)} | _told_to_us
+        self._known = sorted(filter(_is_distinctive, values), key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for value in self._known:
+            text = text.replace(value, "***")
+        if _MAY_HOLD_ONE.search(text):
+            for pattern in _NAMED_SECRETS:
+                text = pattern.sub(r"\1***", text)
+        return without_secrets(text)
+
+    def everything_in(self, value: Any) -> Any:
+        """Give a copy of text, or of records, lists and dictionaries, in which all text is censored."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {key: self.everything_in(item) for key, item in value.items()}
+        if type(value) in (list, tuple):
+            items = []
+            for earlier, item in zip([None, *value], value, strict=False):
+                follows_a_flag = isinstance(earlier, str) and isinstance(item, str) and _SECRET_FLAG.fullmatch(earlier)
+                items.append("***" if follows_a_flag else self.everything_in(item))
+            return type(value)(items)
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            names = (field.name for field in dataclasses.fields(value))
+            return dataclasses.replace(value, **{name: self.everything_in(getattr(value, name)) for name in names})
+        return value
+
+
+def _is_distinctive(value: str) -> bool:
+    """A plain word, a number or a path would be struck out wherever else it stands."""
+    is_plain = re.fullmatch(r"[a-z_-]+|[\d.]+", value) or os.path.isabs(value)
+    return len(value) >= _LEAST_SECRET_LENGTH and not is_plain
 
 
 def has_unescaped_password(addresses: str) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from rldoctor.collect.sampling import Monitor
 from rldoctor.model.findings import SEVERITIES, Finding, advice
 from rldoctor.model.report import Report
 from rldoctor.monitor import attribution
-from rldoctor.monitor.sampling import Monitor
 from rldoctor.text.quantities import parse_steps
 from rldoctor.trainer.events import Event, Notice, Phase, Speed
 from rldoctor.trainer.job import Job

@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
+from rldoctor.collect.sampling import Monitor
 from rldoctor.monitor import attribution
-from rldoctor.monitor.sampling import Monitor
 from rldoctor.trainer.events import Event, Phase, Progress, Speed
 from rldoctor.training.launch import Launched, Listener
 from rldoctor.training.results import Run

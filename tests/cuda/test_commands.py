@@ -7,8 +7,10 @@ import subprocess
 import psutil
 import pytest
 from support import RLDOCTOR, driver, eventually, linux_only, nullcuda, problems, report, rldoctor
+from support.drift import moved, publish, with_run
 from support.driver.load import Client, Moment, put
 from support.environments import Environment
+from support.trials import trial, write
 
 from rldoctor.installers.uv import run_uv
 
@@ -102,3 +104,31 @@ def test_train_does_not_start_on_a_gpu_whose_numbers_are_wrong(cuda_torch, fault
     train = ("train", "--python", cuda_torch.python, *SHORT, "--output=run", "--steps=600")
     document = report(*train, env=faulty_card, status=1)
     assert (list(problems(document)), document["steps"], document["checkpoint"]) == (["numbers-wrong"], 0, None)
+
+
+LEARNS_ON = """
+    import torch, sim
+    weight = torch.ones(1, device=sim.DEVICE, requires_grad=True)
+    weight.square().backward()
+    torch.optim.SGD([weight]).step()
+    sim.step()
+"""
+
+
+def test_a_trial_sees_the_device_and_reports_the_cpu_beside_a_gpu(cuda_torch, card):
+    write("sim.py", "import os\nDEVICE = os.environ['DEVICE']\nstep = int")
+    on_the_card = trial(cuda_torch, LEARNS_ON, "--require-gpu", env={**card, "DEVICE": "cuda"}, status=0)
+    assert on_the_card["run"]["device"] == "cuda:0"
+    on_the_cpu = {**card, "DEVICE": "cpu"}
+    assert "program-on-cpu" in ids(trial(cuda_torch, LEARNS_ON, env=on_the_cpu, status=0))
+    assert list(problems(trial(cuda_torch, LEARNS_ON, "--require-gpu", env=on_the_cpu, status=1))) == ["program-on-cpu"]
+
+
+def test_a_release_that_moves_the_work_to_the_cpu_is_no_cure(card, tmp_path, request):
+    env = Environment(tmp_path / "env").link(nullcuda.TORCH, *nullcuda.ATARI)
+    index = request.getfixturevalue("index")  # it takes the place of the real one
+    publish(index, "sim", "1.0", "DEVICE = 'cuda'\nstep = int", day="2020-01-01")
+    publish(index, "sim", "2.0", "DEVICE = 'cpu'\nstep = int", day="2021-01-01")
+    publish(index, "sim", "3.0", "DEVICE = 'cuda'", day="2022-01-01")
+    write("train.py", LEARNS_ON)
+    assert moved(with_run("fix", env.install("sim"), "--static", env=card)) == {"sim": "1.0"}

@@ -63,7 +63,7 @@ def test_variables_may_come_before_the_command(env):
 
 @pytest.mark.parametrize(
     ("command", "said"),
-    [("", "needs a command"), ("python 'a", "cannot be split"), ("a && b", "no shell"), ("absent", "no program")],
+    [("", "needs a command"), ("python 'a", "cannot be split"), ("absent", "no program")],
 )
 def test_a_command_that_cannot_be_run_is_wrong_usage(env, command, said):
     done = rldoctor("check", "--python", env.folder, "--run", command)

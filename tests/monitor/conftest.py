@@ -5,8 +5,8 @@ import pytest
 from support import driver, eventually
 from support.driver.load import put
 
+from rldoctor.collect.sampling import Monitor
 from rldoctor.monitor.attribution import attribute
-from rldoctor.monitor.sampling import Monitor
 
 
 @pytest.fixture(scope="session")

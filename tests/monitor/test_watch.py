@@ -14,8 +14,8 @@ from support import RLDOCTOR, eventually, linux_only, report, rldoctor
 from support.driver.load import Client, Moment, as_text, in_container, put
 from support.driver.machines import MACHINES
 
-from rldoctor.collect.running import parse_command
 from rldoctor.monitor.offer import fix_line
+from rldoctor.trial.command import parse_command
 
 pytestmark = linux_only
 WATCH = shlex.join([*RLDOCTOR, "watch", "--"])

@@ -6,13 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-from support import RLDOCTOR, contents, eventually, linux_only, problems
+from support import RLDOCTOR, contents, eventually, linux_only, problems, processes_with
 from support.drift import NEW_CORE, moved, publish, with_run, write_script
 from support.environments import Environment
 
-from rldoctor.collect.running import parse_command
+from rldoctor.trial.command import parse_command
 
 
 def scratch_folders():
@@ -67,10 +66,11 @@ def test_with_no_cure_another_python_is_named(env, index):
     assert ruled_out["fix"]["summary"].startswith("use a Python newer than 3.")
 
 
-def test_a_command_that_fails_only_sometimes_changes_nothing(drifted):
-    write_script(
-        "import agent, os\nif not os.path.exists('ran'):\n    open('ran', 'w')\n    raise RuntimeError('bad luck')\n"
-    )
+def test_a_command_that_fails_only_sometimes_changes_nothing(drifted, index):
+    asked = []
+    index.refuses = lambda path: path.endswith("luck") and (asked.append(path) or len(asked) == 1)
+    attempt = f"try:\n    urllib.request.urlopen('{index.url}/?luck')\nexcept OSError:\n    lucky = False\n"
+    write_script(f"import agent, urllib.request\nlucky = True\n{attempt}assert lucky\n")
     document = with_run("fix", drifted, "--apply", "--yes", status=1)
     assert (moved(document), "command-flaky" in problems(document)) == ({}, True)
 
@@ -92,25 +92,21 @@ def test_trials_use_the_scratch_environment_however_the_command_starts(drifted, 
 def test_a_command_that_uses_another_environment_gives_no_false_trials(drifted, tmp_path):
     other = Environment(tmp_path / "other").install("agent", deps=True)
     document = with_run("fix", drifted, command=f"'{other.python}' train.py", status=1)
-    assert (document["search"]["trials"], moved(document)) == ([], {})
-    assert "did not use the environment" in document["search"]["stopped"]
+    assert ("search" in document, moved(document)) == (False, {})
+    assert "command-in-other-environment" in problems(document)
 
 
-def test_a_command_that_keeps_running_works_and_its_children_are_ended(drifted):
-    child = "import os, time; open('children', 'a').write(f'{os.getpid()} '); time.sleep(600)"
-    starting = f"subprocess.Popen([sys.executable, '-c', {child!r}], start_new_session=True)"
-    write_script(f"import agent, subprocess, sys, time\nagent.train()\n{starting}\ntime.sleep(600)\n")
+def test_a_command_that_keeps_working_is_cured_and_its_children_are_ended(drifted, tmp_path):
+    child = [sys.executable, "-c", "import time; time.sleep(600)", str(tmp_path)]
+    starting = f"subprocess.Popen({child}, start_new_session=True)"
+    write_script(f"import agent, subprocess, sys\nagent.train()\n{starting}\nwhile True: sum(range(1000))\n")
     assert moved(with_run("fix", drifted, "--run-for", "2s")) == {"core": "1.3"}
-    children = Path("children").read_text().split()
-    assert children
-    eventually(lambda: not any(map(is_running, children)))
+    assert not processes_with(str(tmp_path))
 
 
-def is_running(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def test_a_release_that_deadlocks_is_no_cure(drifted, index):
+    publish(index, "core", "1.4", "import queue\ndef step(): queue.Queue().get()\n", day="2022-06-01")
+    assert moved(with_run("fix", drifted, "--run-for", "2s")) == {"core": "1.3"}
 
 
 def test_a_trial_that_the_budget_cuts_short_proves_nothing(drifted):
@@ -131,16 +127,17 @@ def test_a_lost_index_stops_the_search_and_leaves_nothing(drifted, index):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("ending", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_an_interrupted_search_leaves_no_scratch_and_no_process(drifted, ending):
-    write_script("import agent, os, time\nagent.train()\nopen('trial', 'w').write(str(os.getpid()))\ntime.sleep(600)\n")
-    before, trial = contents(drifted.folder), Path("trial")
+    token = os.urandom(8).hex()
+    write_script(f"import agent, os\nagent.train()\nos.system('sh -c \"sleep 600; :\" {token}')\n")
+    before = contents(drifted.folder)
     words = ["fix", "--python", drifted.folder, "--run", "python train.py", "--apply", "--yes"]
     with subprocess.Popen(
         [*RLDOCTOR, *words], stderr=subprocess.DEVNULL, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as doctor:
-        pid = eventually(lambda: trial.exists() and trial.read_text())
+        eventually(lambda: processes_with(token))
         assert scratch_folders()
         doctor.send_signal(ending)
-    eventually(lambda: not scratch_folders() and not is_running(pid))
+    eventually(lambda: not scratch_folders() and not processes_with(token))
     assert contents(drifted.folder) == before
 
 

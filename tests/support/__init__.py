@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -76,3 +77,7 @@ def compile_library(path, source="int answer(void) { return 42; }", *flags, sona
     ]
     subprocess.run([*command, *flags], input=source, text=True, check=True)
     return path
+
+
+def processes_with(word):
+    return [process for process in psutil.process_iter(["cmdline"]) if word in (process.info["cmdline"] or ())]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rldoctor.text.secrets import has_unescaped_password, without_secrets
+from rldoctor.text.secrets import Censor, has_unescaped_password, without_secrets
 
 
 @given(
@@ -53,3 +53,26 @@ def test_an_address_with_no_secret_is_left_alone(text):
 )
 def test_a_password_that_a_parser_would_cut_is_noticed(password, bad):
     assert has_unescaped_password(f"https://me:{password}@index.example/simple") == bad
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "python train.py --wandb-api-key Zq81 --seed 1",
+        "AWS_SECRET_ACCESS_KEY=Zq81/x python train.py",
+        'os.environ["WANDB_API_KEY"] = "Zq81abcd"',
+        "Experiment(api_key='Zq81abcd', project='pong')",
+        '{"password": "Zq81 abcd"}',
+        'wandb.login(key="Zq81abcdefghijklmnop")',
+    ],
+)
+def test_a_secret_is_known_by_its_name_in_commands_and_in_code(text):
+    assert "Zq81" not in Censor().text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["--tokenizer gpt2 --max-tokens 5", "sorted(rows, key='score')", "KeyError: 'observation'", "key = split(key)"],
+)
+def test_what_only_sounds_like_a_secret_stays(text):
+    assert Censor().text(text) == text

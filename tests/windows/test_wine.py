@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 from support import contents, problems
+from support.trials import write
 
 CUDA_10_1 = ("cudart64_101", "cublas64_10", "cufft64_10", "curand64_10", "cusolver64_10", "cusparse64_10")
 CUDA_11 = ("cudart64_110", "cublas64_11", "cufft64_10", "curand64_10", "cusolver64_11", "cusparse64_11")
@@ -153,3 +154,38 @@ def test_bench_runs_on_windows(wine, tmp_path):
     wine.install(target, "3.11", "torch==2.8.0", "gymnasium", "ale-py")  # jaxlib crashes under Wine
     document = wine.rldoctor("bench", target, "--steps=16", "--timeout=5m", KMP_AFFINITY="disabled")
     assert (document["verdict"], document["runs"][0]["steps"]) == ("cpu-only", 16), document
+
+
+def test_a_trial_asks_first_and_its_changes_are_thrown_away(wine, tmp_path, monkeypatch):
+    target = wine.python("3.11", tmp_path / "py")
+    for folder in ("project", "storage"):
+        write(f"{folder}/best.pt", "trained")
+    write("shared_code.py", "steps = 3")
+    source = f"""
+        import os, pathlib, shutil, subprocess, sys, threading
+        sys.path.append("..")
+        import shared_code
+        storage = pathlib.Path({wine.path(tmp_path / "storage")!r})
+        for folder in (pathlib.Path(), storage):
+            assert (folder / "best.pt").read_text() == "trained"
+            (folder / "best.pt").write_text("untrained")
+            assert (folder / "best.pt").read_text() == "untrained"
+        os.makedirs(storage / "runs/1")
+        shutil.copy(storage / "best.pt", storage / "runs/1")
+        assert os.listdir(storage / "runs/1") == ["best.pt"]
+        subprocess.run("echo text > log.txt", shell=True, check=True)
+        threading.Thread(target=lambda: shared_code.steps / 0).start()
+    """
+    write("project/train.py", source)
+    monkeypatch.chdir("project")
+    unasked = wine.run(
+        wine.doctor, "-m", "rldoctor", "check", "--python", wine.path(target), "--run", "python train.py"
+    )
+    assert (unasked.returncode, b"outside that folder" in unasked.stderr) == (2, True)
+    run = wine.rldoctor("check", target, "--static", "--yes", "--run", "python train.py")["run"]
+    assert run["error"] == "ZeroDivisionError: division by zero"
+    written = ("project/best.pt", "project/log.txt", "storage/best.pt", "storage/runs/1/best.pt")
+    assert run["writes"] == [wine.path(tmp_path / name) for name in written]
+    assert (tmp_path / "project/best.pt").read_text() == (tmp_path / "storage/best.pt").read_text() == "trained"
+    assert not (tmp_path / "storage/runs").exists()
+    assert not (tmp_path / "project/log.txt").exists()

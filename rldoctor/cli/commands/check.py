@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from rldoctor.cli import options, program
 from rldoctor.cli.options import FailOn, Format
-from rldoctor.cli.output import finish, say
+from rldoctor.cli.output import ask_before_trials, finish, say
 from rldoctor.errors import UsageError
 
 
@@ -13,6 +13,7 @@ def check(
     python: options.Python = None,
     run: program.Run = None,
     run_for: program.RunFor = "60s",
+    yes: options.Yes = False,
     project: program.ProjectFolder = None,
     static: options.Static = False,
     require_gpu: options.RequireGpu = False,
@@ -75,10 +76,12 @@ def check(
     else:
         from dataclasses import replace
 
-        from rldoctor.collect.running import parse_command
         from rldoctor.project.reading import find_project, find_target
+        from rldoctor.trial.command import parse_command
 
         command = parse_command(run, run_for)
+        if command:
+            ask_before_trials(command.folder, yes)
         static = static or bool(described)  # what runs here says nothing about a described card
         criteria = replace(criteria, static=static, command=command, project=find_project(project, command))
         report = examine(find_target(python, criteria.project), criteria, driver=described).report_with_next_step()

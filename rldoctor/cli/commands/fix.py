@@ -7,7 +7,7 @@ from typer import Option
 
 from rldoctor.cli import options, program
 from rldoctor.cli.options import FailOn, Format
-from rldoctor.cli.output import confirmation, finish, say
+from rldoctor.cli.output import ask_before_trials, confirmation, finish, say
 from rldoctor.errors import UsageError
 
 if TYPE_CHECKING:
@@ -49,7 +49,6 @@ def fix(
     verbose: options.Verbose = False,
 ) -> None:
     """Show a repair; with --apply, make it."""
-    from rldoctor.collect.running import parse_command
     from rldoctor.diagnosis import Criteria
     from rldoctor.preinstall.machine import described_driver
     from rldoctor.project.reading import find_project, find_target
@@ -58,6 +57,7 @@ def fix(
     from rldoctor.repair.script import as_dockerfile, as_script
     from rldoctor.text.quantities import parse_duration
     from rldoctor.text.writing import write_signed
+    from rldoctor.trial.command import parse_command
 
     if apply and (script or dockerfile):
         raise UsageError("--script and --dockerfile save a plan without carrying it out; leave out --apply")
@@ -86,6 +86,7 @@ def fix(
     if criteria.command:
         from rldoctor.search.planner import with_search
 
+        ask_before_trials(criteria.command.folder, yes)
         request = with_search(request, say, parse_duration(budget, "--budget"))
     if apply:
         report = session.apply(request, dialogue)

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from rldoctor.cli import options
 from rldoctor.cli.help import Command
 from rldoctor.cli.options import Format
-from rldoctor.cli.output import finish, say, write
+from rldoctor.cli.output import ask_before_trials, finish, say, write
 from rldoctor.errors import UsageError
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ def run(
     resume: Annotated[bool, Option("--resume", help="Keep the results of cells that have been run.")] = False,
     keep: Annotated[bool, Option("--keep", help="Do not delete the environments.")] = False,
     timeout: Annotated[str, Option(metavar="TIME", help="For the bench and for the test command.")] = "30m",
+    yes: options.Yes = False,
     gpu: options.Gpu = None,
     driver: options.DriverVersion = None,
     python_version: options.PythonVersion = None,
@@ -99,6 +100,8 @@ def run(
     cells = [each for each in _cells(file, gpu, driver, python_version, None) if cell in (None, each.id)]
     if not cells:
         raise UsageError(f"{file} has no cell {cell}")
+    if test:
+        ask_before_trials(".", yes)
     runner = Runner(tuple(test or ()), bench, static, resume, keep, parse_duration(timeout, "--timeout"), say)
     results = runner.run_all(cells[int(share[1]) - 1 :: int(share[2])], jobs)
     finish(grid(results, str(file), failures_are_errors=True), format, output)

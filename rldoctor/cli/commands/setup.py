@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from rldoctor.cli import options, program
 from rldoctor.cli.options import Format
-from rldoctor.cli.output import confirmation, finish, say
+from rldoctor.cli.output import ask_before_trials, confirmation, finish, say
 
 
 def setup(
@@ -42,4 +42,6 @@ def setup(
         dockerfile=dockerfile,
         plan_only=plan,
     )
+    if run and not plan:
+        ask_before_trials(str(folder), yes)
     finish(set_up(request, Dialogue(say, confirmation(yes))), format, output, verbose=verbose)

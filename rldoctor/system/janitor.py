@@ -1,11 +1,10 @@
-"""Clearing away a scratch folder and the processes that use it, even after the search was killed.
+"""Clearing away a scratch folder and the processes that use it, even after rldoctor was killed.
 
-The search starts this module as a child, and holds its standard input open. When that closes, the search is over.
+rldoctor starts this module as a child, and holds its standard input open. When that closes, the work is over.
 """
 
 import contextlib
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,13 +14,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rldoctor.system import process_trees
+from rldoctor.system.folders import remove_tree
 
 _PREFIX, _LOCK = ".rldoctor-scratch-", "in-use"
 
 
 @contextlib.contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A new folder in `parent`. It goes when the block ends, with every process that was started meanwhile."""
+def scratch_folder(parent: Path, *, with_children: bool = False) -> Iterator[Path]:
+    """Make a folder in `parent` that goes when the block ends. `with_children` also ends all that the block started."""
     _sweep(parent)
     folder, tag = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)), process_trees.new_tag()
     janitor = subprocess.Popen(
@@ -32,8 +32,9 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         cwd=os.path.abspath(os.sep),
         start_new_session=sys.platform != "win32",
     )
+    tagging = process_trees.tagging_children(tag) if with_children else contextlib.nullcontext()
     try:
-        with FileLock(folder / _LOCK), process_trees.tagging_children(tag):
+        with FileLock(folder / _LOCK), tagging:
             yield folder
     finally:
         _clear(folder, tag)
@@ -42,16 +43,16 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def _sweep(parent: Path) -> None:
-    """Remove what a power cut left. A folder whose lock can be taken belongs to no running search."""
+    """Remove what a power cut left. A folder whose lock can be taken belongs to no running rldoctor."""
     for lock in parent.glob(f"{_PREFIX}*/{_LOCK}"):
         with contextlib.suppress(Timeout, OSError):
             FileLock(lock).acquire(timeout=0).lock.release()
-            shutil.rmtree(lock.parent, ignore_errors=True)
+            remove_tree(lock.parent)
 
 
 def _clear(folder: Path, tag: str) -> None:
     process_trees.end_tagged(tag)
-    shutil.rmtree(folder, ignore_errors=True)
+    remove_tree(folder)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import psutil
 
 from rldoctor import probes
 from rldoctor.collect.driver import pynvml_folder
-from rldoctor.monitor.readings import Reading
+from rldoctor.collect.readings import Reading
 from rldoctor.system import processes
 
 __all__ = ["Monitor", "Reading"]
