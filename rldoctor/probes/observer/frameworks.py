@@ -20,6 +20,7 @@ _TENSORFLOW_FUNCTIONS = (
 def count_updates() -> None:
     after_import("torch", _observe_torch)
     after_import("jax._src.api", _observe_jax)
+    after_import("jax", _observe_pmap)
     after_import("tensorflow.python.eager.backprop", _observe_gradient_tape)
     after_import("tensorflow.python.client.session", _observe_session)
     for name in _TENSORFLOW_FUNCTIONS:
@@ -160,8 +161,11 @@ def _tracing_for(function: _Jitted, trace: "Callable[..., Any]") -> "Callable[..
 
 def _observe_jax(api: "Any") -> None:
     api.jit = _giving_counted_functions(api.jit)
-    api.pmap = _giving_counted_functions(api.pmap)
     before_each_call(api.ad, "linearize", _on_traced_gradient)
+
+
+def _observe_pmap(jax: "Any") -> None:
+    jax.pmap = _giving_counted_functions(jax.pmap)
 
 
 def _giving_counted_functions(transform: "Callable[..., Any]") -> "Callable[..., Any]":
