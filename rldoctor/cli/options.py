@@ -95,7 +95,6 @@ Timeout = Annotated[
         help="Give up on a run that is silent for this long; a worker is replaced after half of it.",
     ),
 ]
-JsonOnly = Annotated[str, Option("--format", hidden=True)]  # for scripts that pass it to every command
 
 
 def check_device(device: str, require_gpu: bool) -> None:

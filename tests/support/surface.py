@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from rldoctor import api
-from support import report, rldoctor
+from support import RLDOCTOR, report, rldoctor
 
 MACHINE = ("--gpu", "Tesla T4", "--driver", "535.104.05")
 
@@ -39,6 +39,47 @@ def python_api():
         else:
             found[name] = []
     return found
+
+
+def plugin_names():
+    """What the manual tells a plug-in to import, with the fields and members that it may use."""
+    from rldoctor.model import findings
+    from rldoctor.registry import rules
+
+    return {
+        "findings": [name for name in ("Finding", "Remedy", "repair", "advice") if hasattr(findings, name)],
+        "rules": [name for name in ("rule", "Layer", "Role", "Case") if hasattr(rules, name)],
+        "Remedy": [field.name for field in dataclasses.fields(findings.Remedy)],
+        "Layer": list(rules.Layer.__members__),
+        "Role": list(rules.Role.__members__),
+    }
+
+
+def mcp_tools():
+    """Each tool's parameters, as a client sees them."""
+    import anyio
+    from mcp import Client, StdioServerParameters
+
+    async def ask():
+        arguments = [*RLDOCTOR[1:], "mcp", "--allow-changes", "--allow-run"]
+        async with Client(StdioServerParameters(command=RLDOCTOR[0], args=arguments)) as client:
+            return {tool.name: sorted(tool.input_schema["properties"]) for tool in (await client.list_tools()).tools}
+
+    return anyio.run(ask)
+
+
+def program_fields(env):
+    """The fields of the commands that run a program, for the same environment."""
+    Path("project").mkdir()
+    Path("project/requirements.txt").write_text("agent\n")
+    Path("project/train.py").write_text("import agent\n")
+    run = ("--python", env.folder, "--static", "--run", "python project/train.py")
+    commands = {
+        "check --run": ("check", *run),
+        "fix --run": ("fix", *run),
+        "setup --plan": ("setup", "project", "--plan", "--gpu", "none"),
+    }
+    return {name: fields(report(*words)) for name, words in commands.items()}
 
 
 def fields(document, prefix=""):

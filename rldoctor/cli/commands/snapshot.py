@@ -6,7 +6,6 @@ def snapshot(
     python: options.Python = None,
     static: options.Static = False,
     output: options.Output = None,
-    format: options.JsonOnly = "json",
 ) -> None:
     """Save an environment's facts, for `check --snapshot` and `diff`."""
     from rldoctor.collect.saving import encode
