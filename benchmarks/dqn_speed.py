@@ -17,14 +17,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from rldoctor.collect.target import find_python
-from rldoctor.errors import UsageError
-from rldoctor.system import processes
+from rldoctor.base.errors import UsageError
+from rldoctor.base.system import processes
+from rldoctor.readers.interpreter import find_python
 from rldoctor.trainer.events import DeviceOpened, Speed
 from rldoctor.trainer.job import BACKENDS, PRECISIONS, Job
 from rldoctor.trainer.settings import PONG
-from rldoctor.training.launch import run_job
-from rldoctor.training.target_python import TargetPython
+from rldoctor.workflows.training.launch import run_job
+from rldoctor.workflows.training.target_python import TargetPython
 
 SCRIPTS = Path(__file__).resolve().parent / "peers"
 # An update is two passes forward and one back for 32 transitions, and comes with four passes for acting.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from measure import RLDOCTOR, conclude, run, seconds
 
-from rldoctor.collect.saving import encode
-from rldoctor.collect.snapshot import take_snapshot
+from rldoctor.diagnose.collect.saving import encode
+from rldoctor.diagnose.collect.snapshot import take_snapshot
 
 LINES = (
     "2026-03-01 10:{0:02d}:11,532 INFO [rank0] step {1} | return {2:.2f} | loss {3:.5f} | fps {0}\n",

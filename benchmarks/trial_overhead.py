@@ -13,10 +13,10 @@ from measure import conclude, seconds
 from support import nullcuda
 from support.environments import Environment
 
-from rldoctor.collect.target import describe
+from rldoctor.diagnose.trial.running import run_trial
+from rldoctor.diagnose.trial.sandbox import open_sandbox
 from rldoctor.model.failure import Command
-from rldoctor.trial.running import run_trial
-from rldoctor.trial.sandbox import open_sandbox
+from rldoctor.readers.interpreter import describe
 
 FOLDERS, FILES_IN_EACH, ROUNDS = 500, 100, 5
 

@@ -3,7 +3,7 @@
 TYPE_CHECKING = False  # importing typing for this alone would slow every command's start
 if TYPE_CHECKING:
     from rldoctor.api import Result, bench, check, fix, setup, undo
-    from rldoctor.errors import UsageError
+    from rldoctor.base.errors import UsageError
     from rldoctor.model.findings import Finding, Fix
 
 __version__ = "0.1.0"

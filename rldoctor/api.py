@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rldoctor.collect.kernel import read_kernel
-from rldoctor.collect.target import find_python
-from rldoctor.diagnosis import Criteria, examine
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.quantities import parse_duration
+from rldoctor.base.text.secrets import Censor
+from rldoctor.base.text.wording import printable
+from rldoctor.diagnose.collect.kernel import read_kernel
+from rldoctor.diagnose.diagnosis import Criteria, examine
+from rldoctor.diagnose.trial.command import parse_command
 from rldoctor.model.findings import Finding, Fix
 from rldoctor.model.report import Report
-from rldoctor.project.reading import find_project, find_target
+from rldoctor.readers.interpreter import find_python
+from rldoctor.readers.project.reading import find_project, find_target
 from rldoctor.registry.catalogue import known_ids
-from rldoctor.text.quantities import parse_duration
-from rldoctor.text.secrets import Censor
-from rldoctor.text.wording import printable
-from rldoctor.trial.command import parse_command
 
 __all__ = ["Finding", "Fix", "Result", "UsageError", "bench", "check", "fix", "setup", "undo"]
 Place = str | os.PathLike[str]
@@ -103,7 +103,7 @@ def fix(
 ) -> Result:
     """Plan a repair; with `apply`, make it without asking. With `run`, search for what makes that command work."""
     from rldoctor.repair import session
-    from rldoctor.search.planner import with_search
+    from rldoctor.repair.search.planner import with_search
 
     criteria = _with_program(Criteria(static, require_gpu), run, run_for, project)
     choices = (choose,) if isinstance(choose, str) else tuple(choose)
@@ -130,8 +130,8 @@ def setup(
     driver: str | None = None,
 ) -> Result:
     """Build and prove a new environment for a project, without asking. With `plan`, only show what would be done."""
-    from rldoctor.project_setup.session import Request, set_up
     from rldoctor.repair.session import Dialogue
+    from rldoctor.workflows.setup.session import Request, set_up
 
     request = Request(
         folder=Path(folder),
@@ -172,7 +172,7 @@ def bench(
     precision: str = "fp32",
 ) -> Result:
     """Prove the set-up with a real run, in a process of its own."""
-    from rldoctor.training.bench import run_bench
+    from rldoctor.workflows.training.bench import run_bench
 
     report = run_bench(
         _target(python),
@@ -199,7 +199,7 @@ def _with_program(criteria: Criteria, run: str | None, run_for: str, project: Pl
 
 
 def _warn_if_unprotected(folder: str) -> None:
-    from rldoctor.trial.sandbox import unprotected_places
+    from rldoctor.diagnose.trial.sandbox import unprotected_places
 
     if warning := unprotected_places(folder):
         _say(warning)

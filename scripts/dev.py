@@ -19,7 +19,7 @@ SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 LOCK = "scripts/constraints.txt"
 LOCKED = ("--constraint", LOCK)
 TESTED_TORCH = "torch==2.13.0"
-OLDEST_UV = "0.12.0"
+OLDEST_UV = "uv==0.12.0"
 PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal")
 
 

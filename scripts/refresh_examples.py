@@ -19,7 +19,7 @@ from rldoctor.registry.catalogue import meanings
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "scripts" / "finding_examples.json"
-USUAL_TESTS = ["tests/rules", "tests/pasted/test_judging.py"]
+USUAL_TESTS = ["tests/diagnose/rules", "tests/readers/pasted/test_judging.py"]
 LOCAL_PATHS = (tempfile.gettempdir(), str(ROOT), str(Path.home()))
 
 

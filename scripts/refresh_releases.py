@@ -22,7 +22,7 @@ from packaging.version import Version
 
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import FOLDER, Release, table
-from rldoctor.model.packages import parsed
+from rldoctor.model.requirements import parsed
 
 # The RL stack. Its members' requirements on each other are read from this release on.
 STACK = {

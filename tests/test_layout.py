@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -9,22 +10,56 @@ from rldoctor.registry.catalogue import meanings
 
 # Each part imports only from those before it.
 LAYERS = """
-    errors matrices trainer text system probes model binary installers specs frameworks registry failures collect
-    trial project pasted rules diagnosis explain report repair search monitor training preinstall project_setup fleet
-    bundle api mcp_server cli
+    matrices trainer base model registry hardware readers installers diagnose report repair workflows api cli
 """.split()  # noqa: SIM905
 
 
+def modules():
+    found = {}
+    for folder, package in (
+        ("rldoctor", "rldoctor"),
+        ("trainer", "rldoctor.trainer"),
+        ("matrices", "rldoctor.matrices"),
+    ):
+        for path in (ROOT / folder).rglob("*.py"):
+            found[".".join([package, *path.relative_to(ROOT / folder).with_suffix("").parts])] = path
+    return found
+
+
+def imports():
+    """Our own modules that each one imports, at its top or inside a function."""
+    known, graph = modules(), {}
+    for name, path in known.items():
+        used = set()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                start = name.split(".")[: -node.level] if node.level else []
+                module = ".".join([*start, *filter(None, [node.module])])
+                for alias in node.names:
+                    choices = (
+                        f"{module}.{alias.name}",
+                        f"{module}.{alias.name}.__init__",
+                        module,
+                        f"{module}.__init__",
+                    )
+                    used.add(next(filter(known.__contains__, choices), None))
+        graph[name] = used - {None, name, "rldoctor.__init__"}
+    return graph
+
+
 def test_imports_run_one_way():
-    for path in (ROOT / "rldoctor").rglob("*.py"):
-        layer = path.relative_to(ROOT / "rldoctor").parts[0].removesuffix(".py")
+    for name, used in imports().items():
+        layer = name.split(".")[1]
         if layer in ("__init__", "__main__"):
             continue
         assert layer in LAYERS, f"give {layer} its place among the layers"
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("rldoctor"):
-                used = {f"{node.module}.{name.name}".split(".")[1] for name in node.names} - {"__version__"}
-                assert max(map(LAYERS.index, used), default=0) <= LAYERS.index(layer), f"{path} imports {node.module}"
+        for other in used:
+            assert LAYERS.index(other.split(".")[1]) <= LAYERS.index(layer), f"{name} imports {other}"
+
+
+def test_no_modules_import_each_other():
+    graph = imports()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_the_trainer_imports_nothing_of_the_doctors():

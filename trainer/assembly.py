@@ -79,7 +79,7 @@ def unguarded_learner(backend: Backend, pool: Pool, agent: Agent, state: Arrays)
     """On the CPU, handing steps to another thread pays if they are long, or if the environments are elsewhere."""
     pays = not backend.on_gpu and (pool.spaces.pixels or pool.is_remote)
     if pays and os.environ.get(OVERLAP_VARIABLE) != "0":
-        return backend.overlapping_learner(agent, state)
+        return backend.threaded_learner(agent, state) or BackgroundLearner(backend.learner(agent, state))
     return backend.learner(agent, state)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import bare_debian
 
-from rldoctor.system import processes
+from rldoctor.base.system import processes
 
 CACHE = Path(os.environ.get("CASES_CACHE", Path.home() / ".cache/rldoctor-cases"))
 _PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))

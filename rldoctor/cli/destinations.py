@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rldoctor.errors import UsageError
-from rldoctor.text.writing import check_destination, is_same_file
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.writing import check_destination, is_same_file
 
 _REPLACED = ("--output", "--video")  # a result, which the next run replaces
 _SIGNED = ("--script", "--dockerfile", "--lock")  # a file of a kind that people also write and edit

@@ -5,8 +5,8 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli.destinations import Given, check_destinations
-from rldoctor.errors import UsageError
 
 
 class Command(TyperCommand):

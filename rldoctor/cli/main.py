@@ -6,9 +6,9 @@ import signal
 import sys
 from typing import NoReturn
 
+from rldoctor.base.errors import UsageError
+from rldoctor.base.system import debug
 from rldoctor.cli.streams import prepare_streams
-from rldoctor.errors import UsageError
-from rldoctor.system import debug
 
 USAGE, OWN_FAULT, INTERRUPTED = 2, 3, 130
 
@@ -34,7 +34,7 @@ def main() -> None:
         _tell(traceback.format_exc())
         _leave(_own_fault(error), OWN_FAULT)
     finally:
-        if processes := sys.modules.get("rldoctor.system.processes"):
+        if processes := sys.modules.get("rldoctor.base.system.processes"):
             processes.kill_all()
 
 
@@ -49,7 +49,7 @@ def _without_debug_flag(arguments: list[str]) -> list[str]:
 
 def _own_fault(error: Exception) -> str:
     """A repair that was killed may have taken away a package that rldoctor itself needs."""
-    from rldoctor.system.folders import ACTIVE_JOURNAL, journal_folder
+    from rldoctor.base.system.folders import ACTIVE_JOURNAL, journal_folder
 
     if isinstance(error, ImportError) and os.path.exists(journal_folder(sys.executable) / ACTIVE_JOURNAL):
         return (
@@ -60,7 +60,7 @@ def _own_fault(error: Exception) -> str:
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    from rldoctor.text.wording import printable
+    from rldoctor.base.text.wording import printable
 
     _tell(f"rldoctor: {' '.join(printable(message).split())}\n")
     sys.exit(status)
@@ -68,7 +68,7 @@ def _leave(message: str, status: int) -> NoReturn:
 
 def _tell(text: str) -> None:
     """If standard error is closed or full too, the exit status still has to be the right one."""
-    from rldoctor.text.secrets import Censor
+    from rldoctor.base.text.secrets import Censor
 
     try:
         if sys.stderr:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 
 
 class Format(str, Enum):

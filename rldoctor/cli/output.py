@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.writing import write_signed, write_text
 from rldoctor.cli.destinations import check_not_read, is_projects_own
 from rldoctor.cli.options import FailOn, Format
-from rldoctor.errors import UsageError
-from rldoctor.text.writing import write_signed, write_text
 
 if TYPE_CHECKING:
     from rldoctor.model.report import Report
@@ -66,8 +66,8 @@ def finish(
 
 def say(text: str) -> None:
     """Progress goes to standard error, so that standard output holds the report alone."""
-    from rldoctor.text.secrets import Censor
-    from rldoctor.text.wording import printable
+    from rldoctor.base.text.secrets import Censor
+    from rldoctor.base.text.wording import printable
 
     typer.echo(f"rldoctor: {printable(Censor().text(text))}", err=True)
 
@@ -84,7 +84,7 @@ def confirmation(yes: bool) -> Callable[["Report"], bool] | None:
 
 def ask_before_trials(folder: str, yes: bool) -> None:
     """Where this system can't keep a trial from every file, the user decides whether it may run."""
-    from rldoctor.trial.sandbox import unprotected_places
+    from rldoctor.diagnose.trial.sandbox import unprotected_places
 
     if not (warning := unprotected_places(folder)):
         return

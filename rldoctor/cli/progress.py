@@ -13,7 +13,7 @@ from rich.text import Text
 from rldoctor.cli.output import say
 from rldoctor.report.terminal import has_unicode, text
 from rldoctor.trainer.events import Episode, Event, Notice, Phase, Progress, Started
-from rldoctor.training.launch import Listener
+from rldoctor.workflows.training.launch import Listener
 
 _PHASES = {
     "numbers": "checking the numbers",

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import NoReturn
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 
 
 class _StandardOutput(io.TextIOWrapper):

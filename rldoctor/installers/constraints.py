@@ -13,9 +13,9 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import Request, url2pathname, urlopen
 
-from rldoctor.errors import UsageError
-from rldoctor.text.reading import MOST_FILE_BYTES, read_text
-from rldoctor.text.secrets import has_unescaped_password, without_secrets
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.reading import MOST_FILE_BYTES, read_text
+from rldoctor.base.text.secrets import has_unescaped_password, without_secrets
 
 MOST_FILES = 20
 _SECONDS = 30

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rldoctor.base.system.processes import shell_line
 from rldoctor.model.commands import public_torch_index
 from rldoctor.model.findings import Finding, Remedy
-from rldoctor.model.packages import is_valid_name, normalised, parsed
+from rldoctor.model.requirements import is_valid_name, normalised, parsed
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.system.processes import shell_line
 
 _TORCH_VARIANT = re.compile(r"\+(cpu|cu\d+|rocm[\d.]+|xpu)$")
 

@@ -4,8 +4,8 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
-from rldoctor.system import processes
-from rldoctor.text.secrets import without_secrets
+from rldoctor.base.system import processes
+from rldoctor.base.text.secrets import without_secrets
 
 Say = Callable[[str], None]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from rldoctor.errors import UsageError
-from rldoctor.text.reading import peek
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.reading import peek
 
 _PIP_TO_UV = {
     "index-url": "UV_INDEX_URL",

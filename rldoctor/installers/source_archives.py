@@ -9,9 +9,9 @@ from datetime import date, timedelta
 from functools import cache
 from pathlib import Path
 
+from rldoctor.base.system.debug import debug
 from rldoctor.installers.uv import UvError, run_uv
 from rldoctor.model.pythons import released
-from rldoctor.system.debug import debug
 
 OLDEST_BUILD_TOOLS = date(2019, 3, 1)  # before this day setuptools lacks the interface through which uv builds
 _UNTIL_TOOLS_SUPPORT_A_PYTHON = timedelta(days=60)

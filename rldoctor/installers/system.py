@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rldoctor.base.system import processes
+from rldoctor.base.system.folders import names_in
+from rldoctor.base.system.processes import shell_line
 from rldoctor.installers.interface import Installer, InstallerError, Say, last_words
 from rldoctor.model.commands import SYSTEM_INSTALL
-from rldoctor.system import processes
-from rldoctor.system.folders import names_in
-from rldoctor.system.processes import shell_line
 
 _ZYPPER_SKIPPED_A_SOURCE = 106
 

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
+from rldoctor.base.system import processes
+from rldoctor.base.text.secrets import has_unescaped_password, without_secrets
 from rldoctor.installers.interface import InstallerError
 from rldoctor.installers.pip_settings import pips_indexes
 from rldoctor.installers.uv_settings import anchored, projects_indexes
-from rldoctor.system import processes
-from rldoctor.text.secrets import has_unescaped_password, without_secrets
 
 # They would redirect or reshape commands whose target and form are ours to set.
 _UNWANTED = (

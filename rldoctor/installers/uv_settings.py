@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rldoctor.errors import UsageError
-from rldoctor.text.reading import parse_toml, read_text
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.reading import parse_toml, read_text
 
 # Each variable that may hold relative paths, and what separates them.
 _PATH_VARIABLES = {

@@ -3,10 +3,10 @@
 import os
 from dataclasses import replace
 
+from rldoctor.base.system.processes import shell_line
 from rldoctor.model.findings import Finding, Remedy
-from rldoctor.model.packages import is_valid_name
+from rldoctor.model.requirements import is_valid_name
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.system.processes import shell_line
 
 SYSTEM_INSTALL = {
     "apt": ["apt-get", "install", "-y", "--no-install-recommends"],

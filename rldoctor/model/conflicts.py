@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import Conflict, table
 from rldoctor.model.evidence import is_overruled, needs_in_files
-from rldoctor.model.packages import allows, applies, covers, parsed
+from rldoctor.model.requirements import allows, applies, covers, parsed
 from rldoctor.model.snapshot import Distribution
 
 

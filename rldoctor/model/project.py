@@ -7,6 +7,7 @@ from typing import Literal
 
 from rldoctor.matrices.lookup import distribution_of, family
 from rldoctor.matrices.tables import Module, table
+from rldoctor.model.requirements import applies, parsed
 
 Manager = Literal["uv", "poetry", "pixi", "pipenv", "conda", "pip"]
 # "required": starting the program runs it. "deferred": it is in a function or a branch of code that the program
@@ -56,8 +57,6 @@ class Need:
 
     def applies(self, markers: Mapping[str, str]) -> bool:
         """Whether its marker holds for an interpreter."""
-        from rldoctor.model.packages import applies, parsed  # which imports the snapshot, and so this module
-
         condition = parsed(f"x; {self.marker}") if self.marker else None
         return not condition or applies(condition, markers)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rldoctor.base.text.secrets import Censor
 from rldoctor.model.findings import Finding, Severity
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.text.secrets import Censor
 
 SCHEMA = 1
 Table = list[list[str]]  # rows of cells; the first row is the header

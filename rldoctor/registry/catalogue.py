@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import rldoctor
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 from rldoctor.matrices.signature_files import Signature, own_signature_files, read_signatures
 from rldoctor.model.findings import Finding, advice
 from rldoctor.registry.plugins import plugin_signature_files
@@ -17,8 +17,10 @@ from rldoctor.registry.rules import DuplicateIdError, all_rules
 def command_ids() -> dict[str, str]:
     """The findings that commands give without a rule. Each part lists its own in a module called `ids`."""
     found: dict[str, str] = {}
-    for file in sorted(Path(rldoctor.__file__).parent.glob("*/ids.py")):
-        for id, meaning in importlib.import_module(f"rldoctor.{file.parent.name}.ids").MEANINGS.items():
+    root = Path(rldoctor.__file__).parent
+    for file in sorted([*root.glob("*/ids.py"), *root.glob("*/*/ids.py")]):
+        part = ".".join(file.parent.relative_to(root).parts)
+        for id, meaning in importlib.import_module(f"rldoctor.{part}.ids").MEANINGS.items():
             if id in found or id in all_rules():
                 raise DuplicateIdError(id)
             found[id] = meaning

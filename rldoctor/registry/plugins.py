@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 
 GROUP = "rldoctor.plugins"
 

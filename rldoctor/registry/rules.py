@@ -118,7 +118,7 @@ def rule(id: str, layer: Layer, role: Role = Role.ALONE) -> Callable[[Check], Ch
 @cache
 def all_rules() -> dict[str, Rule]:
     """Our own rules and those of plug-ins, in the order in which they run."""
-    package = importlib.import_module("rldoctor.rules")
+    package = importlib.import_module("rldoctor.diagnose.rules")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
     load_plugins()

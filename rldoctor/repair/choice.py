@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rldoctor.base.system.debug import debug
+from rldoctor.base.text.wording import listed
 from rldoctor.installers.conda import find_conda
 from rldoctor.installers.uv import UvError
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Remedy, merged
-from rldoctor.model.packages import is_valid_name, parsed
+from rldoctor.model.requirements import is_valid_name, parsed
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.fitting import resolve
-from rldoctor.system.debug import debug
-from rldoctor.text.wording import listed
 
 Versions = dict[str, str | None]  # None stands for a removal
 _WHEEL_NEEDED = re.compile(r"([a-z][\w-]*)(?:\[[\w,-]+\])?\S* depends on (nvidia-[\w-]+)")

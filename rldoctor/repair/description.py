@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from rldoctor.diagnosis import Diagnosis
+from rldoctor.base.text.wording import counted, listed
+from rldoctor.diagnose.diagnosis import Diagnosis
 from rldoctor.installers.system import needs_sudo
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
@@ -10,7 +11,6 @@ from rldoctor.repair.download_size import download_bytes
 from rldoctor.repair.edits import lost_edits
 from rldoctor.repair.plan import Plan
 from rldoctor.repair.script import as_commands
-from rldoctor.text.wording import counted, listed
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
 
+from rldoctor.base.system.processes import in_parallel
+from rldoctor.base.text.reading import parse_toml
 from rldoctor.installers.uv import UvError, run_uv
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.plan import Plan
-from rldoctor.system.processes import in_parallel
-from rldoctor.text.reading import parse_toml
 
 
 def download_bytes(plan: Plan, snapshot: Snapshot) -> int | None:

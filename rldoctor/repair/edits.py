@@ -3,12 +3,12 @@
 import base64
 import hashlib
 
-from rldoctor.collect.distributions import Installed, read_distribution
-from rldoctor.collect.records import Entry
+from rldoctor.base.text.wording import listed
+from rldoctor.diagnose.collect.distributions import Installed, read_distribution
+from rldoctor.diagnose.collect.records import Entry
 from rldoctor.model.findings import Finding
 from rldoctor.model.snapshot import Distribution, Snapshot
 from rldoctor.repair.plan import Plan
-from rldoctor.text.wording import listed
 
 _MOST_HASHED_BYTES = 16 << 20  # a larger file is a compiled library, and hashing those of torch takes many seconds
 

@@ -5,17 +5,17 @@ import os
 import tempfile
 from dataclasses import replace
 
-from rldoctor.collect.distributions import read_distribution
-from rldoctor.collect.extensions import TorchLibraries
-from rldoctor.collect.native import Natives
-from rldoctor.frameworks.extensions import misfit
+from rldoctor.base.system.debug import debug
+from rldoctor.base.text.wording import listed
+from rldoctor.diagnose.collect.distributions import read_distribution
+from rldoctor.diagnose.collect.extensions import TorchLibraries
+from rldoctor.diagnose.collect.native import Natives
+from rldoctor.hardware.frameworks.extensions import misfit
 from rldoctor.installers.uv import UvError, run_uv
 from rldoctor.model.findings import Remedy
-from rldoctor.model.packages import normalised, parsed
+from rldoctor.model.requirements import normalised, parsed
 from rldoctor.model.snapshot import Build, Snapshot
 from rldoctor.repair.resolver import Resolver
-from rldoctor.system.debug import debug
-from rldoctor.text.wording import listed
 
 MOST_RELEASES = 25
 

@@ -1,6 +1,8 @@
 """The findings that this part gives without a rule, and what each means."""
 
 MEANINGS = {
+    "repair-differs": "A repair takes the remedy whose command `check` printed. This one could not, because that "
+    "remedy does not resolve or did not hold, so it takes the next.",
     "repair-failed": "A repair could not be made, or did not hold, and was rolled back.",
     "repair-not-planned": "No change was found that cures the finding and suits every installed package.",
     "pin-reverts-repair": "A line of the project's own files would bring a repaired fault back.",

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
+from rldoctor.base.system.debug import debug
+from rldoctor.base.system.folders import ACTIVE_JOURNAL, is_within, journal_folder
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair import recovery
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.recovery import records, rollback
 from rldoctor.repair.recovery.checks import find_witnesses, is_same_environment
 from rldoctor.repair.recovery.records import Journal
-from rldoctor.system.debug import debug
-from rldoctor.system.folders import ACTIVE_JOURNAL, is_within, journal_folder
 
 _UNDO_SCRIPT = f'''"""Restore the environment after an interrupted repair. Any Python from 3.6 can run this."""
 

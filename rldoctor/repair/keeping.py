@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rldoctor.base.text.reading import peek
+from rldoctor.base.text.secrets import without_secrets
 from rldoctor.installers.cures import torch_variant
 from rldoctor.installers.interface import InstallerError
 from rldoctor.installers.projects.base import Choice, ProjectManager
@@ -14,12 +16,11 @@ from rldoctor.installers.projects.requirements import RequirementsFile
 from rldoctor.installers.projects.uv import UvProject
 from rldoctor.matrices.lookup import family
 from rldoctor.model.commands import public_torch_index, torch_index
-from rldoctor.model.packages import Packages, allows, is_cuda_part, normalised, parsed
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import allows, is_cuda_part, normalised, parsed
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.project.managers import REQUIREMENTS_FILES, find_manager, is_conda_file
+from rldoctor.readers.project.managers import REQUIREMENTS_FILES, find_manager, is_conda_file
 from rldoctor.repair.plan import Change, Plan
-from rldoctor.text.reading import peek
-from rldoctor.text.secrets import without_secrets
 
 _WITH_COMMANDS: dict[str | None, type[ProjectManager]] = {"uv": UvProject, "poetry": Poetry, "pixi": Pixi}
 

@@ -3,14 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from rldoctor.base.text.wording import listed, sentence
 from rldoctor.model.commands import torch_index
 from rldoctor.model.findings import Finding, Remedy, merged
-from rldoctor.model.packages import normalised, parsed
+from rldoctor.model.requirements import normalised, parsed
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.repair.choice import Refusal, Versions, all_changes, choose, conda_spec, objection
-from rldoctor.text.wording import listed, sentence
-
-__all__ = ["Change", "Plan", "Versions", "make_plan", "objection", "plan_of"]
+from rldoctor.repair.choice import Refusal, Versions, all_changes, choose, conda_spec
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.wording import listed
 from rldoctor.installers.interface import InstallerError
 from rldoctor.model.findings import Finding, Fix, advice
-from rldoctor.model.packages import Packages, allows, applies, parsed
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import allows, applies, parsed
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.readers.specs.model import Pin
+from rldoctor.readers.specs.reading import read_spec
 from rldoctor.repair.keeping import manager_of, project_folder
 from rldoctor.repair.plan import Change, Plan
-from rldoctor.specs.model import Pin
-from rldoctor.specs.reading import read_spec
-from rldoctor.text.wording import listed
 
 _PATTERNS = (
     "requirements*.txt",

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from rldoctor.frameworks.jax import plugin_majors
+from rldoctor.hardware.frameworks.jax import plugin_majors
 from rldoctor.installers.source_archives import run_uv_building
 from rldoctor.installers.uv import UvError, compiled_pins
 from rldoctor.matrices.lookup import family
@@ -22,7 +22,8 @@ from rldoctor.model.commands import torch_index
 from rldoctor.model.conflicts import known_needs, unstated_needs
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Remedy
-from rldoctor.model.packages import Packages, allows, bare, covers, is_cuda_part, is_valid_name, normalised, parsed
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import allows, bare, covers, is_cuda_part, is_valid_name, normalised, parsed
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
 from rldoctor.repair.stubs import users_constraints, write_stub
 

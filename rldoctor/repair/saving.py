@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.secrets import without_secrets
+from rldoctor.base.text.wording import counted, listed, sentence
 from rldoctor.installers.interface import InstallerError
 from rldoctor.model.findings import Finding, advice
 from rldoctor.model.report import Report
@@ -15,8 +17,6 @@ from rldoctor.repair.journal import Journals, read_journal
 from rldoctor.repair.keeping import manager_of
 from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.transaction import Transaction
-from rldoctor.text.secrets import without_secrets
-from rldoctor.text.wording import counted, listed, sentence
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from rldoctor.diagnosis import Criteria, Diagnosis, examine, judge
+from rldoctor.base.text.wording import listed, sentence
+from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, examine, judge
 from rldoctor.installers.interface import InstallerError
 from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, Remedy, advice
@@ -20,7 +21,6 @@ from rldoctor.repair.plan import Plan, make_plan
 from rldoctor.repair.relapse import relapses
 from rldoctor.repair.transaction import Transaction
 from rldoctor.repair.undo import recover
-from rldoctor.text.wording import listed, sentence
 
 MOST_ROUNDS = 4  # each may uncover a fault that the last one hid
 

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rldoctor.collect.distributions import Installed, read_distribution, read_distributions
-from rldoctor.collect.integrity import find_damage
-from rldoctor.collect.native import DLL_HOOK, exposed_folders
+from rldoctor.base.system.folders import is_within
+from rldoctor.base.text.reading import peek
+from rldoctor.diagnose.collect.distributions import Installed, read_distribution, read_distributions
+from rldoctor.diagnose.collect.integrity import find_damage
+from rldoctor.diagnose.collect.native import DLL_HOOK, exposed_folders
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.uv import UvError
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.plan import Plan
 from rldoctor.repair.recovery.files import canonical, exists, files_under, is_folder
-from rldoctor.system.folders import is_within
-from rldoctor.text.reading import peek
 
 _WAY_TO_PYTHON = re.compile(rb"""\A(#!/bin/sh\n'''exec' "\$\(dirname [^\n]*?\)"/)'[^\n]*'(?= "\$0" "\$@")""")
 _HOOK = (

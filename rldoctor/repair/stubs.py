@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from rldoctor.installers.pip_settings import pip_constraints
-from rldoctor.specs.reading import read_spec
+from rldoctor.readers.specs.reading import read_spec
 
 
 def write_stub(folder: Path, name: str, version: str, requires: Iterable[str] = ()) -> str:

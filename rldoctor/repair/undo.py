@@ -5,18 +5,19 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from rldoctor.collect.distributions import read_distributions
-from rldoctor.collect.target import describe
+from rldoctor.base.text.wording import counted, listed
+from rldoctor.diagnose.collect.distributions import read_distributions
 from rldoctor.model.findings import Finding, advice
-from rldoctor.model.packages import Packages, allows, bare, normalised
+from rldoctor.model.packages import Packages
 from rldoctor.model.report import Report
+from rldoctor.model.requirements import allows, bare, normalised
+from rldoctor.readers.interpreter import describe
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.journal import Journals, read_journal
 from rldoctor.repair.recovery import checks
 from rldoctor.repair.recovery.files import canonical, exists, files_under, long
 from rldoctor.repair.recovery.records import File, Journal, Step
 from rldoctor.repair.staging import files_of
-from rldoctor.text.wording import counted, listed
 
 Confirm = Callable[[Report], bool] | None
 

@@ -1,6 +1,6 @@
 """Did a repair cure what it meant to, and harm nothing?"""
 
-from rldoctor.diagnosis import Diagnosis
+from rldoctor.diagnose.diagnosis import Diagnosis
 from rldoctor.matrices.lookup import family
 from rldoctor.model.findings import Finding, Remedy
 from rldoctor.model.packages import Packages

@@ -1,7 +1,7 @@
 """GitHub Actions' workflow commands, which become annotations."""
 
+from rldoctor.base.text.wording import printable
 from rldoctor.model.report import Report
-from rldoctor.text.wording import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice", "unknown": "notice"}
 

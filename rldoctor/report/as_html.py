@@ -4,9 +4,9 @@ import html
 from pathlib import Path
 from typing import NamedTuple
 
+from rldoctor.base.text.wording import printable
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Curve, Report, Table
-from rldoctor.text.wording import printable
 
 _MARKS = {None: "✓", "error": "✗", "warning": "!", "unknown": "?"}
 _WIDTH, _HEIGHT = 420, 170  # of a plot, in SVG units

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
+from rldoctor.base.text.wording import printable
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
-from rldoctor.text.wording import printable
 
 _Outcome = Literal["failure", "skipped"]
 _OF_SEVERITY: dict[str, _Outcome] = {"error": "failure", "unknown": "skipped"}

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from rldoctor.base.text.secrets import anonymous
+from rldoctor.base.text.wording import printable
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report, Table
 from rldoctor.report.environment import machine_lines, package_lines
-from rldoctor.text.secrets import anonymous
-from rldoctor.text.wording import printable
 
 _STATES = {None: "ok", "error": "**error**", "warning": "warning", "unknown": "unknown"}
 

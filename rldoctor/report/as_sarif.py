@@ -5,11 +5,11 @@ import re
 from urllib.parse import quote
 
 from rldoctor import __version__
+from rldoctor.base.text.wording import printable
 from rldoctor.model.findings import Finding, Location
 from rldoctor.model.report import Report
 from rldoctor.registry.catalogue import meanings
 from rldoctor.report.as_markdown import escaped
-from rldoctor.text.wording import printable
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "unknown": "note"}
 _PROBLEM_SEVERITIES = {"error": "error", "warning": "warning", "info": "recommendation", "unknown": "recommendation"}

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
+from rldoctor.base.text.wording import printable
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Curve, Report, Table
 from rldoctor.report import layout
 from rldoctor.report.layout import INDENT, wrapped
-from rldoctor.text.wording import printable
 
 COLOURS = {"error": "red", "warning": "yellow", "unknown": "magenta", "info": "blue", None: "green"}
 _MARKS = {"error": "✗", "warning": "!", "unknown": "?", None: "✓"}

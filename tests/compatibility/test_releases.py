@@ -1,7 +1,7 @@
 """All that each release stored still opens, and all that its manual offered is still there.
 
 The files in each release's folder were written by that release's own code, and never change. Both releases write
-journals and checkpoints in the first one's format. The checkpoint is in tests/training.
+journals and checkpoints in the first one's format. The checkpoint is in tests/workflows/training.
 """
 
 import json
@@ -15,7 +15,7 @@ from support.environments import Environment
 
 from rldoctor import api
 from rldoctor.cli.app import build_app
-from rldoctor.collect.loading import load_snapshot
+from rldoctor.diagnose.collect.loading import load_snapshot
 from rldoctor.registry.catalogue import explain_id, known_ids
 from rldoctor.repair.journal import Journals
 

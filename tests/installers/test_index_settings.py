@@ -7,7 +7,7 @@ import pytest
 from support import linux_only
 from support.environments import Index
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 from rldoctor.installers.pip_settings import pips_indexes
 from rldoctor.installers.uv import UvError, run_uv
 from rldoctor.installers.uv_settings import projects_indexes

@@ -5,12 +5,12 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from pydantic import TypeAdapter
 
+from rldoctor.base.probes import live
 from rldoctor.matrices import lookup
 from rldoctor.matrices.signature_files import Signature
 from rldoctor.matrices.tables import FILES, Conflict, CudaFile, Library, table
 from rldoctor.model.conflicts import can_both_hold
-from rldoctor.model.packages import allows
-from rldoctor.probes import live
+from rldoctor.model.requirements import allows
 from rldoctor.registry.catalogue import signatures
 from rldoctor.registry.rules import all_rules
 

@@ -7,7 +7,7 @@ import pytest
 from support import linux_only, report
 from support.snapshots import package, snapshot
 
-from rldoctor.diagnosis import Criteria, examine
+from rldoctor.diagnose.diagnosis import Criteria, examine
 from rldoctor.installers.conda import Conda
 from rldoctor.installers.cures import with_commands
 from rldoctor.installers.system import System

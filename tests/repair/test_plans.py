@@ -6,7 +6,7 @@ from support import contents, linux_only, problems, report, rldoctor
 from support.environments import Environment
 from support.snapshots import package, snapshot
 
-from rldoctor.diagnosis import Criteria, examine
+from rldoctor.diagnose.diagnosis import Criteria, examine
 from rldoctor.model.findings import Finding, Remedy, repair
 from rldoctor.repair.plan import make_plan, objection
 

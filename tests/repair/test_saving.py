@@ -11,7 +11,7 @@ from support import contents, linux_only, problems, report, rldoctor
 from support.kills import killed_at
 
 from rldoctor import api
-from rldoctor.diagnosis import Criteria
+from rldoctor.diagnose.diagnosis import Criteria
 from rldoctor.installers.projects.uv import UvProject
 from rldoctor.installers.uv import executable
 from rldoctor.model.findings import Finding, Remedy

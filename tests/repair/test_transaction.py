@@ -12,7 +12,7 @@ from support import RLDOCTOR, contents, linux_only, problems, report, rldoctor
 from support.kills import fixing, killed_at
 
 from rldoctor import api
-from rldoctor.diagnosis import Criteria
+from rldoctor.diagnose.diagnosis import Criteria
 from rldoctor.installers.conda import Conda
 from rldoctor.installers.uv import run_uv
 from rldoctor.repair import session

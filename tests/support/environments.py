@@ -13,8 +13,8 @@ import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
-from rldoctor.collect.target import find_python
 from rldoctor.installers.uv import run_uv
+from rldoctor.readers.interpreter import find_python
 
 
 class Environment:

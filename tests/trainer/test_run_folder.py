@@ -11,7 +11,7 @@ from rldoctor.trainer.manifest import verified_manifest
 from rldoctor.trainer.metrics import Metrics
 from rldoctor.trainer.run_folder import checkpoints_in, checkpoints_to_play, run_folder
 
-MANIFEST = verified_manifest(ROOT / "tests/training/released/step-000000000060")
+MANIFEST = verified_manifest(ROOT / "tests/workflows/training/released/step-000000000060")
 
 
 def save(folder, steps):

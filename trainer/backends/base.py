@@ -100,11 +100,9 @@ class Backend(ABC):
     @abstractmethod
     def learner(self, agent: Agent, state: Arrays) -> Learner: ...
 
-    def overlapping_learner(self, agent: Agent, state: Arrays) -> Learner:
-        """Make a learner for the CPU that works while the environments step."""
-        from .background import BackgroundLearner
-
-        return BackgroundLearner(self.learner(agent, state))
+    def threaded_learner(self, agent: Agent, state: Arrays) -> Learner | None:
+        """Make a learner that shares each update among the CPU's threads, if this backend has one for the agent."""
+        return None
 
     @abstractmethod
     def to_device(self, array: Array) -> Tensor: ...

@@ -38,10 +38,10 @@ class TorchBackend(Backend):
             return CudaLearner(agent, state, self._device)
         return TorchLearner(agent, state, self._device)
 
-    def overlapping_learner(self, agent: Agent, state: Arrays) -> Learner:
+    def threaded_learner(self, agent: Agent, state: Arrays) -> Learner | None:
         if agent.spaces.pixels and self._threads > 1:
             return threaded_learner(agent, state, self._threads)
-        return super().overlapping_learner(agent, state)
+        return None
 
     def to_device(self, array: Array) -> Tensor:
         return upload(array, self._device)

@@ -31,9 +31,9 @@ def accept(
 
     A step that fails does not stop the others. For a node with no network, see `rldoctor bundle`.
     """
-    from rldoctor.bundle import acceptance
-    from rldoctor.collect.target import find_python
-    from rldoctor.text.quantities import parse_duration
+    from rldoctor.base.text.quantities import parse_duration
+    from rldoctor.readers.interpreter import find_python
+    from rldoctor.workflows.bundle import acceptance
 
     deadline = (started or time.time()) + parse_duration(time_limit, "--time-limit")
     archive = output or acceptance.default_archive()

@@ -39,13 +39,13 @@ def bench(
     """Prove the set-up with a real run, watched through NVML."""
     from dataclasses import replace
 
+    from rldoctor.base.text.quantities import parse_duration, parse_steps
     from rldoctor.cli.progress import progress
-    from rldoctor.collect.target import find_python
-    from rldoctor.text.quantities import parse_duration, parse_steps
+    from rldoctor.readers.interpreter import find_python
     from rldoctor.trainer.job import Job
-    from rldoctor.training.bench import Proof
-    from rldoctor.training.jobs import configured, validated
-    from rldoctor.training.target_python import TargetPython
+    from rldoctor.workflows.training.bench import Proof
+    from rldoctor.workflows.training.jobs import configured, validated
+    from rldoctor.workflows.training.target_python import TargetPython
 
     options.check_device(device, require_gpu)
     patience = parse_duration(timeout, "--timeout")

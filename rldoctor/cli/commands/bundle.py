@@ -26,7 +26,7 @@ def bundle(
 
     On the node, `python FILE` runs the whole acceptance (see `rldoctor accept`), and installs nothing.
     """
-    from rldoctor.bundle.building import build_bundle
-    from rldoctor.bundle.node import describe_node
+    from rldoctor.workflows.bundle.building import build_bundle
+    from rldoctor.workflows.bundle.node import describe_node
 
     finish(build_bundle(describe_node(python_version, platform), output, say), format)

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options, program
 from rldoctor.cli.options import FailOn, Format
 from rldoctor.cli.output import ask_before_trials, finish, say
-from rldoctor.errors import UsageError
 
 
 def check(
@@ -39,7 +39,7 @@ def check(
     ] = None,
 ) -> None:
     """Name what is wrong. Changes nothing."""
-    from rldoctor.diagnosis import Criteria, examine, judge
+    from rldoctor.diagnose.diagnosis import Criteria, examine, judge
 
     paths = [*(file or []), *(files or [])]
     if sum(map(bool, (paths, snapshot, ray))) > 1:
@@ -53,31 +53,31 @@ def check(
     criteria = Criteria(static, require_gpu, tuple(select or ()), tuple(ignore or ())).with_project_settings()
     described = None
     if (gpu or driver) and not paths:
-        from rldoctor.preinstall.machine import described_driver
+        from rldoctor.diagnose.preinstall.machine import described_driver
 
         described = described_driver(gpu, driver)
     if paths:
-        from rldoctor.preinstall.machine import describe_machine
-        from rldoctor.preinstall.vetting import vet_files
+        from rldoctor.diagnose.preinstall.machine import describe_machine
+        from rldoctor.diagnose.preinstall.vetting import vet_files
 
         report = vet_files(
             paths, describe_machine(python, gpu, driver, python_version, platform), criteria, resolve=resolve, say=say
         )
     elif snapshot:
-        from rldoctor.collect.loading import load_snapshot
+        from rldoctor.diagnose.collect.loading import load_snapshot
 
         saved = load_snapshot(snapshot)
         saved.driver = described or saved.driver
         report = judge(saved, criteria).report()
     elif ray:
-        from rldoctor.fleet.cluster import check_cluster
+        from rldoctor.workflows.fleet.cluster import check_cluster
 
         report = check_cluster(ray, python, criteria)
     else:
         from dataclasses import replace
 
-        from rldoctor.project.reading import find_project, find_target
-        from rldoctor.trial.command import parse_command
+        from rldoctor.diagnose.trial.command import parse_command
+        from rldoctor.readers.project.reading import find_project, find_target
 
         command = parse_command(run, run_for)
         if command:

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Argument
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options
 from rldoctor.cli.options import FailOn, Format
 from rldoctor.cli.output import finish
-from rldoctor.errors import UsageError
 
 
 def diff(
@@ -17,9 +17,9 @@ def diff(
     fail_on: options.Threshold = FailOn.error,
 ) -> None:
     """Compare snapshots, with the differences that matter first."""
-    from rldoctor.collect.loading import load_snapshot
-    from rldoctor.diagnosis import Criteria
-    from rldoctor.fleet.comparison import compare
+    from rldoctor.diagnose.collect.loading import load_snapshot
+    from rldoctor.diagnose.diagnosis import Criteria
+    from rldoctor.workflows.fleet.comparison import compare
 
     paths = [path for given in snapshots for path in (sorted(given.glob("*.json")) if given.is_dir() else [given])]
     if len(paths) < 2:

@@ -7,10 +7,10 @@ from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options
 from rldoctor.cli.options import Format
 from rldoctor.cli.output import finish, say
-from rldoctor.errors import UsageError
 
 _FINDING_ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
 
@@ -31,11 +31,11 @@ def explain(
     verbose: options.Verbose = False,
 ) -> None:
     """Explain an error log, a pasted report, or a finding's id."""
-    from rldoctor.collect.target import find_python
-    from rldoctor.diagnosis import Criteria, examine
-    from rldoctor.explain.answers import explain_in_environment, explain_pasted
+    from rldoctor.diagnose.diagnosis import Criteria, examine
     from rldoctor.model.report import Report
+    from rldoctor.readers.interpreter import find_python
     from rldoctor.registry.catalogue import explain_id, meanings
+    from rldoctor.workflows.explain.answers import explain_in_environment, explain_pasted
 
     if not os.path.exists(what) and (_FINDING_ID.fullmatch(what) or what in meanings()):
         finish(Report([explain_id(what)]), format, output, verbose=True)

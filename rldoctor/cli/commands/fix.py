@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options, program
 from rldoctor.cli.options import FailOn, Format
 from rldoctor.cli.output import ask_before_trials, confirmation, finish, say
-from rldoctor.errors import UsageError
 
 if TYPE_CHECKING:
     from rldoctor.model.findings import Finding
@@ -49,15 +49,15 @@ def fix(
     verbose: options.Verbose = False,
 ) -> None:
     """Show a repair; with --apply, make it."""
-    from rldoctor.diagnosis import Criteria
-    from rldoctor.preinstall.machine import described_driver
-    from rldoctor.project.reading import find_project, find_target
+    from rldoctor.base.text.quantities import parse_duration
+    from rldoctor.base.text.writing import write_signed
+    from rldoctor.diagnose.diagnosis import Criteria
+    from rldoctor.diagnose.preinstall.machine import described_driver
+    from rldoctor.diagnose.trial.command import parse_command
+    from rldoctor.readers.project.reading import find_project, find_target
     from rldoctor.registry.catalogue import known_ids
     from rldoctor.repair import session
     from rldoctor.repair.script import as_dockerfile, as_script
-    from rldoctor.text.quantities import parse_duration
-    from rldoctor.text.writing import write_signed
-    from rldoctor.trial.command import parse_command
 
     if apply and (script or dockerfile):
         raise UsageError("--script and --dockerfile save a plan without carrying it out; leave out --apply")
@@ -84,7 +84,7 @@ def fix(
     asks = apply and not yes and bool(sys.stdin) and sys.stdin.isatty()
     dialogue = session.Dialogue(say, confirmation(yes), _ask if asks else lambda _: None)
     if criteria.command:
-        from rldoctor.search.planner import with_search
+        from rldoctor.repair.search.planner import with_search
 
         ask_before_trials(criteria.command.folder, yes)
         request = with_search(request, say, parse_duration(budget, "--budget"))

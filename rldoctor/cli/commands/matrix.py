@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options
 from rldoctor.cli.help import Command
 from rldoctor.cli.options import Format
 from rldoctor.cli.output import ask_before_trials, finish, say, write
-from rldoctor.errors import UsageError
 
 if TYPE_CHECKING:
-    from rldoctor.preinstall.matrix import Cell
+    from rldoctor.workflows.matrix.cells import Cell
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="List, export and run combinations for CI.")
 File = Annotated[Path, Argument(metavar="FILE", help="A TOML file with a [matrix] table.")]
@@ -25,7 +25,7 @@ class System(str, Enum):
 
 
 def _cells(file: Path, *machine: str | None) -> "list[Cell]":
-    from rldoctor.preinstall.matrix import read_cells
+    from rldoctor.workflows.matrix.cells import read_cells
 
     return read_cells(file, dict(zip(("gpu", "driver", "python", "platform"), machine, strict=True)))
 
@@ -42,8 +42,8 @@ def list_cells(
     output: options.Output = None,
 ) -> None:
     """Show which cells can work, and why the others can't."""
-    from rldoctor.preinstall.matrix_expectations import expect
-    from rldoctor.preinstall.matrix_report import grid
+    from rldoctor.workflows.matrix.description import grid
+    from rldoctor.workflows.matrix.expectations import expect
 
     results = expect(_cells(file, gpu, driver, python_version, platform), offline=offline, say=say)
     finish(grid(results, str(file), failures_are_errors=False), format, output)
@@ -61,8 +61,8 @@ def export(
     output: options.Output = None,
 ) -> None:
     """Write the cells that can work, for GitHub Actions or GitLab."""
-    from rldoctor.preinstall import matrix_report
-    from rldoctor.preinstall.matrix_expectations import expect
+    from rldoctor.workflows.matrix import description as matrix_report
+    from rldoctor.workflows.matrix.expectations import expect
 
     cells = _cells(file, gpu, driver, python_version, platform)
     write(matrix_report.export(cells, expect(cells, offline=offline, say=say), system.value), output)
@@ -90,9 +90,9 @@ def run(
     output: options.Output = None,
 ) -> None:
     """Build and check a real environment for each cell."""
-    from rldoctor.preinstall.matrix_report import grid
-    from rldoctor.preinstall.matrix_run import Runner
-    from rldoctor.text.quantities import parse_duration
+    from rldoctor.base.text.quantities import parse_duration
+    from rldoctor.workflows.matrix.description import grid
+    from rldoctor.workflows.matrix.runner import Runner
 
     share = re.fullmatch(r"(\d+)/(\d+)", shard)
     if not share or not 1 <= int(share[1]) <= int(share[2]):

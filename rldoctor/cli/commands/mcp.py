@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rldoctor.errors import UsageError
+from rldoctor.base.errors import UsageError
 
 
 def mcp(
@@ -18,7 +18,7 @@ def mcp(
     Without a flag, the tools are check, explain, recommend, vet_files and plan_fix, which change nothing.
     """
     try:
-        from rldoctor.mcp_server.server import Permissions, serve
+        from rldoctor.cli.mcp_server.server import Permissions, serve
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in ("mcp", "anyio"):
             raise

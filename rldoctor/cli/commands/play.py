@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options
 from rldoctor.cli.options import Format
 from rldoctor.cli.output import finish, say
-from rldoctor.errors import UsageError
 
 
 def play(
@@ -26,14 +26,14 @@ def play(
     format: options.AsFormat = Format.text,
 ) -> None:
     """Score and show a run's newest checkpoint."""
+    from rldoctor.base.text.quantities import parse_duration
     from rldoctor.cli.progress import progress
-    from rldoctor.collect.target import find_python
-    from rldoctor.text.quantities import parse_duration
+    from rldoctor.readers.interpreter import find_python
     from rldoctor.trainer.job import Job
     from rldoctor.trainer.run_folder import checkpoints_to_play
-    from rldoctor.training import long_runs
-    from rldoctor.training.jobs import validated
-    from rldoctor.training.target_python import TargetPython
+    from rldoctor.workflows.training import long_runs
+    from rldoctor.workflows.training.jobs import validated
+    from rldoctor.workflows.training.target_python import TargetPython
 
     if not checkpoints_to_play(folder):
         raise UsageError(f"there is no checkpoint in {folder}")

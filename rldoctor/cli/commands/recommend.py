@@ -32,10 +32,10 @@ def recommend(
     output: options.Output = None,
 ) -> None:
     """Name releases that work together on a machine."""
-    from rldoctor.diagnosis import describe_gpus
+    from rldoctor.diagnose.diagnosis import describe_gpus
+    from rldoctor.diagnose.preinstall.machine import describe_machine
     from rldoctor.model.report import Report
-    from rldoctor.preinstall import recipes, recommendation
-    from rldoctor.preinstall.machine import describe_machine
+    from rldoctor.workflows.recommend import recipes, recommendation
 
     form = Form.dockerfile if worker and form is not Form.json else form
     machine = describe_machine(python, gpu, driver, python_version, "linux" if form is Form.dockerfile else platform)

@@ -27,8 +27,8 @@ def setup(
     verbose: options.Verbose = False,
 ) -> None:
     """Build a new environment in which a project runs."""
-    from rldoctor.project_setup.session import Request, set_up
     from rldoctor.repair.session import Dialogue
+    from rldoctor.workflows.setup.session import Request, set_up
 
     request = Request(
         folder=folder,

@@ -8,8 +8,8 @@ def snapshot(
     output: options.Output = None,
 ) -> None:
     """Save an environment's facts, for `check --snapshot` and `diff`."""
-    from rldoctor.collect.saving import encode
-    from rldoctor.collect.snapshot import take_snapshot
-    from rldoctor.collect.target import find_python
+    from rldoctor.diagnose.collect.saving import encode
+    from rldoctor.diagnose.collect.snapshot import take_snapshot
+    from rldoctor.readers.interpreter import find_python
 
     write(encode(take_snapshot(find_python(python), live=not static)), output)

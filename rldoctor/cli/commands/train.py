@@ -45,14 +45,14 @@ def train(
     started = time.time()
     from dataclasses import replace
 
+    from rldoctor.base.text.quantities import parse_duration, parse_steps
     from rldoctor.cli.progress import progress
-    from rldoctor.collect.target import find_python
-    from rldoctor.text.quantities import parse_duration, parse_steps
+    from rldoctor.readers.interpreter import find_python
     from rldoctor.trainer.job import Job
     from rldoctor.trainer.run_folder import run_folder
-    from rldoctor.training import long_runs
-    from rldoctor.training.jobs import configured, validated
-    from rldoctor.training.target_python import TargetPython
+    from rldoctor.workflows.training import long_runs
+    from rldoctor.workflows.training.jobs import configured, validated
+    from rldoctor.workflows.training.target_python import TargetPython
 
     options.check_device(device, require_gpu)
     patience = parse_duration(timeout, "--timeout")

@@ -19,7 +19,7 @@ def undo(
     format: options.AsFormat = Format.text,
 ) -> None:
     """Restore the state before the last repair."""
-    from rldoctor.collect.target import find_python
+    from rldoctor.readers.interpreter import find_python
     from rldoctor.repair import undo as repairs
 
     target = find_python(python)

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from rldoctor.base.errors import UsageError
 from rldoctor.cli import options
 from rldoctor.cli.options import Format
 from rldoctor.cli.output import say, show
-from rldoctor.errors import UsageError
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
@@ -27,8 +27,8 @@ def watch(
     Its output, signals and exit status pass through. A report in another format than text takes standard output,
     unless it goes to a file; the command's output then goes to standard error.
     """
-    from rldoctor.monitor.watch import is_failure, watch_command, watch_process
-    from rldoctor.text.quantities import parse_duration
+    from rldoctor.base.text.quantities import parse_duration
+    from rldoctor.workflows.watch.watch import is_failure, watch_command, watch_process
 
     if bool(command) == bool(pid):
         raise UsageError("give either a command, as in `rldoctor watch -- python train.py`, or --pid")
@@ -49,8 +49,8 @@ def watch(
 
 def _offer_a_repair(command: list[str], status: int) -> None:
     """The line is printed apart from the report, so that it is never folded and can be copied whole."""
-    from rldoctor.monitor.offer import fix_line
-    from rldoctor.text.wording import printable
+    from rldoctor.base.text.wording import printable
+    from rldoctor.workflows.watch.offer import fix_line
 
     say(f"the command failed with status {status}. To look for a repair, run:")
     typer.echo(f"  {printable(fix_line(command))}", err=True)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 from packaging.specifiers import SpecifierSet
 
+from rldoctor.base.text.reading import parse_toml, read_text
 from rldoctor.installers.interface import Installer, InstallerError
-from rldoctor.model.packages import allows, applies, normalised, parsed
+from rldoctor.model.requirements import allows, applies, normalised, parsed
 from rldoctor.model.snapshot import Interpreter
-from rldoctor.text.reading import parse_toml, read_text
 
 # What a manager reads, besides its own files, to lock a simple project.
 _SIDE_FILES = ("*.toml", ".python-version", "README*", "LICEN[CS]E*", ".pixi/config.toml")

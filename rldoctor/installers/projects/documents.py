@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rldoctor.text.reading import read_text
+from rldoctor.base.text.reading import read_text
 
 _LINE_END = re.compile(r"\r*\n|\r")
 

@@ -16,7 +16,7 @@ from rldoctor.installers.projects.base import (
     read_manifest,
     standard_declarations,
 )
-from rldoctor.model.packages import normalised
+from rldoctor.model.requirements import normalised
 
 _SYSTEMS = {"linux": "linux", "darwin": "osx", "win32": "win"}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from rldoctor.installers.interface import Say, run_command
 from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager, read_manifest, standard_declarations
-from rldoctor.model.packages import normalised
+from rldoctor.model.requirements import normalised
 
 
 class Poetry(ProjectManager):

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rldoctor.base.text.writing import write_bytes
 from rldoctor.installers.interface import InstallerError, Say
 from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager, declaration_of
 from rldoctor.installers.projects.documents import Document, Span
-from rldoctor.text.writing import write_bytes
 
 _REQUIREMENT = re.compile(
     r"\s*[A-Za-z0-9][\w.-]*(?P<terms>(?:\s*\[[^\]]*\])?(?:\s*\(?[<>=!~]=*\s*[\w.*+!-]+\s*?,?\)?)*)(?P<rest>.*)"

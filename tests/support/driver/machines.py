@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rldoctor.text.reading import parse_toml, read_text
+from rldoctor.base.text.reading import parse_toml, read_text
 from support.driver.load import NOT_SUPPORTED, Client, Moment
 
 _FILE = Path(__file__).with_name("machines.toml")

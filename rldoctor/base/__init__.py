@@ -1,0 +1,1 @@
+"""What every other part may use: errors, text, processes, and the scripts that run in child processes."""

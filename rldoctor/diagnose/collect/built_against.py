@@ -1,0 +1,44 @@
+"""Which numpy and protobuf a distribution was built against, from the marks that each leaves in its files."""
+
+import os
+import re
+from typing import Literal
+
+from rldoctor.base.text.reading import peek
+from rldoctor.diagnose.collect.distributions import Installed
+from rldoctor.hardware.binary.image import Image
+
+_NUMPY_MARKS = (b"numpy._core", b"numpy.core._multiarray_umath\0", b"numpy.core.multiarray\0")
+_VALIDATED = re.compile(r"ValidateProtobufRuntimeVersion\(\s*[\w.]+,\s*(\d+),\s*(\d+),\s*(\d+)")
+_MOST_GENERATED_FILES = 4
+
+
+def numpy_abi(images: list[Image]) -> tuple[Literal[1, 2] | None, str]:
+    """Code that reaches numpy's C API knows the `numpy._core` module only if it was built for numpy 2."""
+    for image in images:
+        if image.holds(b"_ARRAY_API\0")[0]:
+            modern, *old = image.holds(*_NUMPY_MARKS)
+            if modern or any(old):
+                return 2 if modern else 1, image.path
+    return None, ""
+
+
+def protobuf_needs(installed: Installed) -> tuple[str | None, str]:
+    """The protobuf releases that its generated code runs on. None if it has none, or has a copy for each."""
+    paths = [entry.path for entry in installed.files if entry.path.endswith("_pb2.py") and "test" not in entry.path]
+    if installed.facts.name == "protobuf" or any(re.search(r"/v[3-9]/", path) for path in paths):
+        return None, ""
+    sample = paths[:: len(paths) // _MOST_GENERATED_FILES + 1]
+    needs = {need: path for path in sample if (need := _needs(peek(installed.path(path), 1 << 18)))}
+    if len(needs) != 1:
+        return None, ""
+    need, path = needs.popitem()
+    return need, os.path.join(installed.facts.location, path)
+
+
+def _needs(source: str) -> str | None:
+    if version := _VALIDATED.search(source):
+        return f">={'.'.join(version.groups())}"
+    if "import builder as _builder" in source:
+        return ">=3.20"
+    return "<4" if "_descriptor.FieldDescriptor(" in source or "_descriptor.EnumValueDescriptor(" in source else None

@@ -1,0 +1,42 @@
+"""Reading a stored snapshot. Fields that this release does not know are ignored."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.reading import read_text
+from rldoctor.diagnose.collect.saving import FORMAT_VERSION
+from rldoctor.model.snapshot import Snapshot
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    return decode(read_text(path), str(path))
+
+
+def decode(text: str, source: str) -> Snapshot:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{source} is damaged, or is not a snapshot: {error}") from error
+    if not isinstance(document, dict) or not isinstance(document.get("format"), int):
+        raise UsageError(f"{source} is not a snapshot; `rldoctor snapshot --output FILE` makes one")
+    if document["format"] > FORMAT_VERSION:
+        raise UsageError(
+            f"{source} has format {document['format']}, and this rldoctor reads up to {FORMAT_VERSION}; "
+            "upgrade rldoctor"
+        )
+    try:
+        return _adapter().validate_python(document.get("snapshot"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(
+            f"{source} is damaged at {'.'.join(map(str, ['snapshot', *first['loc']]))}: {first['msg']}"
+        ) from error
+
+
+@cache
+def _adapter() -> TypeAdapter[Snapshot]:
+    return TypeAdapter(Snapshot)

@@ -1,0 +1,187 @@
+"""Whether each pin can be installed at all, as far as that can be told offline, and what can't be told."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rldoctor.base.text.wording import counted, listed
+from rldoctor.diagnose.preinstall import releases
+from rldoctor.diagnose.preinstall.forecast import Forecast
+from rldoctor.hardware.catalogue import torch_rows
+from rldoctor.matrices.lookup import numbers
+from rldoctor.model.commands import public_torch_index
+from rldoctor.model.findings import Finding, advice
+from rldoctor.model.requirements import allows, covers
+from rldoctor.model.snapshot import Distribution, Interpreter
+from rldoctor.readers.specs.model import Pin, Spec, index_variant
+from rldoctor.readers.specs.sources import local_path
+
+# conda's runtime libraries, each of which exists for one system alone.
+_CONDA_RUNTIMES = {
+    "linux": {"libgcc-ng", "libstdcxx-ng", "ld-impl-linux-64", "libgcc-mutex", "libgomp"},
+    "win32": {"vc", "vs2015-runtime", "vc14-runtime", "ucrt", "wincertstore"},
+    "darwin": {"libcxx"},
+}
+_SYSTEM_NAMES = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
+_JAX_ARCHIVE = "https://storage.googleapis.com/jax-releases/jax_cuda_releases.html"
+_CONDA_BUILD_FOLDER = re.compile(r"/work(/dist/[^/]+|/[\w-]+)?$")
+
+
+def unavailable(predicted: Forecast, spec: Spec) -> Iterator[Finding]:
+    python = predicted.snapshot.interpreter
+    has_other_sources = not all(map(index_variant, [*spec.find_links, *spec.extra_index_urls]))
+    for each in predicted.snapshot.distributions:
+        pin = predicted.pins[each.name]
+        if releases.releases(each.name) and not (pin.conda or pin.in_image or pin.url):
+            yield from _from_table(each, pin, python, has_other_sources or bool(pin.index) or pin.is_found)
+
+
+def _from_table(each: Distribution, pin: Pin, python: Interpreter, has_other_sources: bool) -> Iterator[Finding]:
+    known, local = releases.releases(each.name), each.version.partition("+")[2]
+    row, variant = releases.release(each.name, each.version), local or pin.variant or ""
+    offered = [build.variant for build in torch_rows(each.version)] if each.name == "torch" else []
+    here = f"Python {python.minor} on {_SYSTEM_NAMES[python.platform]}"
+    if not each.version:
+        # A range that also takes releases newer than the table's can't be ruled out.
+        allowed = [row for row in known if allows(pin.specifier, row.version)]
+        if allowed and allowed[0] != known[0] and not releases.candidates(pin.name, pin.specifier, python):
+            yield _no_wheel(pin, python, f"No release of {pin} has a wheel for {here}.")
+    elif row and not releases.installable(row, python):
+        if allows(row.requires_python, python.version) and not (local and has_other_sources and each.name == "jaxlib"):
+            yield _no_wheel(pin, python, f"{each} has no wheel for {here}.", each.version)
+    elif offered and variant.startswith("cu") and variant not in offered:
+        cause = f"The tables know {listed(offered)} builds of {each}, and no {variant} build."
+        yield Finding(
+            "unknown", "That build of torch may not exist", cause, packages=(each.name,), id="release-unknown"
+        )
+    elif not row and not local and not has_other_sources and releases.is_missing(each.name, each.version):
+        yield _no_wheel(pin, python, f"PyPI does not have {each}.", each.version)
+    elif not row and not pin.is_found:
+        cause = f"{each} is not in the tables, which have PyPI's releases up to {known[0].version}."
+        fix = advice("--resolve asks the index")
+        yield Finding("unknown", f"Little is known of {each}", cause, fix, packages=(each.name,), id="release-unknown")
+
+
+def _no_wheel(pin: Pin, python: Interpreter, cause: str, version: str = "") -> Finding:
+    options = releases.candidates(pin.name, "", python)
+    later = [row for row in options if numbers(row.version) > numbers(version)]
+    nearest = later[-1] if later else next(iter(options), None)
+    fix = advice(
+        f"use {pin.name} {nearest.version}, or another Python" if nearest else "use another Python or platform"
+    )
+    title = f"{f'{pin.name} {version}' if version else pin} cannot be installed"
+    return Finding("error", title, cause, fix, packages=(pin.name,), id="no-wheel")
+
+
+def unreachable_sources(spec: Spec, pins: list[Pin]) -> Iterator[Finding]:
+    """Finds requirements whose address is dead, and builds whose index the file does not name."""
+    paths = [
+        pin for pin in pins if _CONDA_BUILD_FOLDER.search(path := local_path(pin) or "") and not Path(path).exists()
+    ]
+    if paths:
+        yield Finding(
+            "error",
+            f"The file points into another machine's folders for {counted(len(paths), 'package')}",
+            f"{listed(pin.name for pin in paths)} came from conda, and `pip freeze` wrote down where conda built them.",
+            advice("write the file again from that environment", "python -m pip list --format=freeze"),
+            id="source-unavailable",
+            location=paths[0].location,
+        )
+    for pin in pins:
+        local = (pin.version or "").partition("+")[2]
+        if "git://github.com" in (pin.source or ""):
+            cause = f"{pin.name} is fetched over git://, which GitHub no longer serves."
+            fix = advice("write git+https:// in its place")
+            yield Finding(
+                "error", f"{pin.name} cannot be fetched", cause, fix, id="source-unavailable", location=pin.location
+            )
+        elif (
+            local
+            and pin.name in ("torch", "jaxlib")
+            and not (spec.complete or pin.is_found or _names_a_source(pin, spec))
+        ):
+            option = f"--extra-index-url {public_torch_index(local)}" if pin.name == "torch" else "--find-links"
+            yield Finding(
+                "warning",
+                f"PyPI does not have {pin}",
+                "The file names no other index, so the install fails unless its command or pip's settings name one.",
+                advice(f"add {option} to the file"),
+                id="source-unavailable",
+                location=pin.location,
+            )
+        elif _needs_jaxs_archive(pin) and not (spec.complete or pin.is_found or _names_a_source(pin, spec)):
+            yield Finding(
+                "warning",
+                f"PyPI does not have the jaxlib that {pin} needs",
+                "That extra asks for a build from JAX's own archive, which the file does not name.",
+                advice(f"add --find-links {_JAX_ARCHIVE} to the file, or use jax[cuda12] 0.4.30 or later"),
+                id="source-unavailable",
+                location=pin.location,
+            )
+
+
+def _needs_jaxs_archive(pin: Pin) -> bool:
+    has_old_extra = any(extra.endswith(("-pip", "-local")) for extra in pin.extras)
+    return pin.name == "jax" and has_old_extra and covers("<0.4.30", pin.version or "")
+
+
+def _names_a_source(pin: Pin, spec: Spec) -> bool:
+    return bool(pin.url or pin.index or spec.index_url or spec.extra_index_urls or spec.find_links)
+
+
+def exported_elsewhere(pins: list[Pin], platform: str) -> Iterator[Finding]:
+    found = {
+        system: [pin for pin in pins if pin.conda and pin.specifier and pin.name in names]
+        for system, names in _CONDA_RUNTIMES.items()
+    }
+    system = next((system for system, runtimes in found.items() if runtimes), platform)
+    if system != platform and not found[platform]:
+        yield Finding(
+            "error",
+            f"This environment was exported on {_SYSTEM_NAMES[system]}",
+            f"It pins that system's builds, such as {found[system][0].match_spec}, "
+            f"which conda does not have for {_SYSTEM_NAMES[platform]}.",
+            advice("export only what was asked for, on the machine that has it", "conda env export --from-history"),
+            id="exported-for-another-system",
+            location=found[system][0].location,
+        )
+
+
+def contradictions(pins: list[Pin]) -> Iterator[Finding]:
+    exact = {(pin.name, pin.step, pin.conda): pin for pin in reversed(pins) if pin.version}
+    for pin in pins:
+        other = exact.get((pin.name, pin.step, pin.conda), pin)
+        if other is pin or allows(pin.specifier, other.version or "") or allows(other.specifier, pin.version or "0"):
+            continue
+        yield Finding(
+            "error",
+            f"{pin.name} is pinned twice",
+            f"{other.location.file}:{other.location.line} asks for {other}, and this line for {pin}.",
+            advice("keep one of them"),
+            id="requirement-conflict",
+            location=pin.location,
+        )
+
+
+def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:
+    """Names the pins whose wheels and own requirements were not looked at."""
+    wanted = [pin for pin in pins if not (pin.constraint or pin.in_image)]
+    from_index = [pin for pin in wanted if not (pin.url or pin.conda or resolved or releases.releases(pin.name))]
+    kinds = {
+        "The tables do not have {}. They may lack a wheel, or bring in a framework.": from_index,
+        "conda's channels were not asked for {}.": [pin for pin in wanted if pin.conda],
+        "The source of {} was not fetched.": [pin for pin in wanted if pin.url and not local_path(pin)],
+        "What {} requires was not read.": [
+            pin for pin in wanted if pin.url and local_path(pin) and not pin.is_followed
+        ],
+    }
+    for cause, some in kinds.items():
+        if names := list(dict.fromkeys(pin.name for pin in some)):
+            yield Finding(
+                "unknown",
+                f"{counted(len(names), 'package')} could not be fully judged",
+                cause.format(listed(names)),
+                advice("--resolve asks the index") if some is from_index else None,
+                id="release-unknown",
+                location=some[0].location,
+            )

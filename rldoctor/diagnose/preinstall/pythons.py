@@ -1,0 +1,72 @@
+"""Which Python a file is judged for, and where that Python is on this machine."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from rldoctor.diagnose.preinstall import releases
+from rldoctor.diagnose.preinstall.machine import Machine
+from rldoctor.matrices.lookup import numbers
+from rldoctor.model.findings import Finding, Location, advice
+from rldoctor.model.requirements import allows
+from rldoctor.readers.specs.model import Spec
+
+_LIKELY = ("3.11", "3.12", "3.10", "3.13", "3.9", "3.8", "3.7", "3.14", "3.6", "3.5", "2.7")
+
+
+def python_for(spec: Spec, machine: Machine) -> str:
+    """The one that the file installs; else the flag's; else this machine's, or the likeliest that the file allows."""
+    if spec.python and _names_one_python(spec) and (spec.brings_python or not machine.python_is_given):
+        return spec.python
+    allowed = [each for each in (machine.python, *_LIKELY) if _allows(spec, machine, each)] or [machine.python]
+    if machine.python_is_given:
+        return allowed[0] if spec.brings_python else machine.python
+    if python_is_guessed(spec, machine):
+        # An image or a conda solver chooses a Python that nothing here names, so the pins get the benefit of the doubt.
+        return min(allowed, key=lambda version: _count_without_wheels(spec, machine, version))
+    return allowed[0]
+
+
+def python_is_guessed(spec: Spec, machine: Machine) -> bool:
+    return spec.brings_python and not (_names_one_python(spec) or machine.python_is_given)
+
+
+def refused_python(spec: Spec, machine: Machine, version: str, where: Location) -> Iterator[Finding]:
+    if not _allows(spec, machine, version):
+        yield Finding(
+            "error",
+            f"The project does not support Python {version}",
+            f"It asks for Python {spec.python}.",
+            advice(f"use a Python that is {spec.python}"),
+            id="python-unsupported",
+            location=where,
+        )
+
+
+def _names_one_python(spec: Spec) -> bool:
+    return bool(re.fullmatch(r"\d\.\d{1,2}(\.\d{1,2})?", spec.python or ""))
+
+
+def _allows(spec: Spec, machine: Machine, version: str) -> bool:
+    """A version such as 3.11 stands for whichever of its patch releases the project asks for."""
+    named = re.findall(rf"(?<![\d.]){re.escape(version)}\.\d+", spec.python or "")
+    return any(allows(spec.python or "", each) for each in (machine.interpreter(version).version, version, *named))
+
+
+def _count_without_wheels(spec: Spec, machine: Machine, version: str) -> int:
+    python = machine.interpreter(version)
+    pins = [pin for pin in spec.pins if pin.specifier and releases.releases(pin.name)]
+    return sum(not releases.candidates(pin.name, pin.specifier, python) for pin in pins)
+
+
+def interpreter_request(version: str) -> str:
+    """Names a Python to uv, which finds most by their version, but not those of pyenv's that are not selected."""
+    versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
+    found = [
+        path
+        for pattern in (version, f"{version}.*")
+        for path in glob.glob(os.path.join(glob.escape(str(versions)), pattern, "bin", "python"))
+    ]
+    return max(found, key=lambda path: numbers(Path(path).parts[-3]), default=version)

@@ -1,0 +1,85 @@
+"""What the table of releases says of a package."""
+
+import re
+from collections import defaultdict
+from functools import cache
+
+from packaging.requirements import Requirement
+
+from rldoctor.matrices.lookup import family, numbers
+from rldoctor.matrices.tables import Release, table
+from rldoctor.model.requirements import allows, applies, parsed, public
+from rldoctor.model.snapshot import Interpreter
+
+
+@cache
+def _by_package() -> dict[str, list[Release]]:
+    rows = defaultdict(list)
+    for row in reversed(table(Release)):
+        rows[row.package].append(row)
+    return dict(rows)
+
+
+def releases(package: str) -> list[Release]:
+    """Newest first."""
+    return _by_package().get(package, [])
+
+
+def release(package: str, version: str) -> Release | None:
+    return next(
+        (
+            row
+            for row in releases(package)
+            if numbers(row.version)[:1] == numbers(public(version))[:1] and allows(f"=={public(version)}", row.version)
+        ),
+        None,
+    )
+
+
+def requirements(package: str, version: str, python: Interpreter) -> list[Requirement]:
+    """On other packages of the table. A stand-in has those of its family's release."""
+    rows = (release(package, version), release(family(package), version))
+    lines = next((row.requires for row in rows if row and row.requires), "").split(" | ")
+    return [need for need in map(parsed, lines) if need and applies(need, python.markers)]
+
+
+def installable(row: Release, python: Interpreter) -> bool:
+    """Whether it has a wheel for that Python, or only ever had source."""
+    return _has_wheel(row, python.version, python.platform)
+
+
+def _has_wheel(row: Release, python: str, platform: str) -> bool:
+    if not allows(row.requires_python, python):
+        return False
+    if platform == "darwin":
+        return True  # the table has no column for it
+    tags, ours = row.windows if platform == "win32" else row.linux, numbers(python)[:2]
+    for tag in tags:
+        version = (int(tag[2]), int(tag[3:].rstrip("+") or 0)) if tag[2:3].isdigit() else ()
+        if (
+            (tag == "source" and "source" in row.linux)
+            or tag.startswith(f"py{ours[0]}")
+            or version == ours
+            or (tag.endswith("+") and version <= ours)
+        ):
+            return True
+    return False
+
+
+def candidates(package: str, specifier: str, python: Interpreter) -> list[Release]:
+    """The releases that an installer could choose, newest first. A build's tag in the specifier is passed over."""
+    return list(_candidates(package, re.sub(r"\+[\w.]+", "", specifier), python.version, python.platform))
+
+
+@cache
+def _candidates(package: str, specifier: str, python: str, platform: str) -> tuple[Release, ...]:
+    rows = (row for row in releases(package) if "yanked" not in row.linux and _has_wheel(row, python, platform))
+    return tuple(row for row in rows if allows(specifier, row.version))
+
+
+def is_missing(package: str, version: str) -> bool:
+    """Whether PyPI is known to lack a release. One that may have come out since the table was made is not."""
+    if release(package, version) or not re.fullmatch(r"[\d.]+", version):
+        return False
+    wanted, known = numbers(version), [numbers(row.version) for row in releases(package)]
+    return wanted < known[-1] or any(each[:2] == wanted[:2] and each > wanted for each in known)

@@ -1,0 +1,152 @@
+"""`check --file`: judging pins with the rules that judge an installed environment."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rldoctor.base.text.secrets import without_secrets
+from rldoctor.base.text.wording import counted, listed
+from rldoctor.diagnose.diagnosis import Criteria, describe_gpus, judge, summary
+from rldoctor.diagnose.preinstall import availability
+from rldoctor.diagnose.preinstall.forecast import Forecast, applicable
+from rldoctor.diagnose.preinstall.images import vet_image, vet_service
+from rldoctor.diagnose.preinstall.machine import Machine
+from rldoctor.diagnose.preinstall.prediction import predict
+from rldoctor.diagnose.preinstall.pythons import python_for, refused_python
+from rldoctor.diagnose.preinstall.resolution import Resolution, Resolver
+from rldoctor.diagnose.preinstall.unbuildable import built_before_torch, unbuildable
+from rldoctor.model.findings import SEVERITIES, Finding, Location, advice
+from rldoctor.model.report import Report
+from rldoctor.readers.specs.model import Image, Spec
+from rldoctor.readers.specs.reading import read_spec
+
+_MOST_UNREAD_SHOWN = 20
+
+
+def vet_files(
+    paths: list[Path],
+    machine: Machine,
+    criteria: Criteria,
+    *,
+    resolve: bool = False,
+    say: Callable[[str], None] = lambda text: None,
+) -> Report:
+    vetting, specs = _Vetting(machine, criteria, resolve, say), {path: read_spec(path) for path in paths}
+    found = (finding for path, spec in specs.items() for finding in vetting.of_file(spec, Location(str(path), 1)))
+    kept = [
+        finding
+        for finding in dict.fromkeys(found)
+        if finding.id not in criteria.ignore and (not criteria.select or finding.id in criteria.select)
+    ]
+    kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    closing = "Nothing was judged." if all(map(_is_empty, specs.values())) else summary(kept)
+    return Report(kept, [listed(map(str, paths)), f"for {describe_gpus(machine.driver)}"], closing=closing)
+
+
+def vet_forecast(predicted: Forecast, criteria: Criteria, spec: Spec | None = None) -> list[Finding]:
+    """Gives each finding its line. Its cure keeps its commands, but is no longer one that `fix` could apply."""
+    findings = [
+        *unbuildable(predicted),
+        *availability.unavailable(predicted, spec or Spec()),
+        *judge(predicted.snapshot, replace(criteria, select=())).findings,
+    ]
+    return [
+        replace(
+            finding,
+            fix=finding.fix and replace(finding.fix, remedies=()),
+            location=finding.location or predicted.location(finding.packages),
+        )
+        for finding in findings
+    ]
+
+
+def _is_empty(spec: Spec) -> bool:
+    return not (spec.needed or spec.image or spec.services)
+
+
+@dataclass(frozen=True)
+class _Vetting:
+    machine: Machine
+    criteria: Criteria
+    resolve: bool
+    say: Callable[[str], None]
+
+    def of_file(self, spec: Spec, start: Location) -> Iterator[Finding]:
+        if _is_empty(spec):
+            yield _nothing_read(spec, start)
+        yield from self._of_spec(spec, self.machine, start)
+        for service in spec.services:
+            linux = replace(self.machine, platform="linux")
+            yield from self._of_spec(service.spec, linux, service.location)
+            yield from vet_service(service, predict(service.spec, linux, python_for(service.spec, linux)))
+
+    def _of_spec(self, spec: Spec, machine: Machine, start: Location) -> Iterator[Finding]:
+        machine = replace(machine, platform="linux") if spec.image else machine
+        python = python_for(spec, machine)
+        pins = applicable(spec.needed, machine.interpreter(python))
+        yield from _not_read(spec)
+        yield from refused_python(spec, machine, python, start)
+        yield from availability.unreachable_sources(spec, pins)
+        yield from availability.exported_elsewhere(pins, machine.platform)
+        yield from availability.contradictions([] if spec.complete else pins)
+        yield from built_before_torch(pins)
+        resolution = None
+        if self.resolve and pins:
+            with Resolver(machine, python, self.say) as resolver:
+                resolution = resolver.resolve(spec)
+        resolved = resolution is not None and resolution.failure is None
+        yield from availability.not_judged(pins, resolved=resolved)
+        if resolution and resolved:
+            spec = replace(spec, pins=resolution.pins, complete=True)
+        predicted = predict(spec, machine, python)
+        foreseen = vet_forecast(predicted, self.criteria, spec)
+        if resolution:
+            yield from _about(resolution, foreseen)
+        yield from foreseen
+        if spec.image and not (spec.needed or spec.unread):
+            yield _only_an_image(spec.image)
+        if spec.image:
+            yield from vet_image(spec.image, set(spec.system_packages), predicted)
+
+
+def _about(resolution: Resolution, foreseen: list[Finding]) -> Iterator[Finding]:
+    if resolution.failure and not any(_tells_better(each, resolution.failure) for each in foreseen):
+        yield resolution.failure
+    if resolution.from_source:
+        yield Finding(
+            "unknown",
+            f"{counted(len(resolution.from_source), 'package')} will be built from source",
+            f"There is no wheel of {listed(resolution.from_source)} for this Python and system. Installing runs "
+            "their build code, which may need a compiler.",
+            id="built-from-source",
+        )
+
+
+def _tells_better(foreseen: Finding, failure: Finding) -> bool:
+    """Where a resolve fails as the tables said it would, their finding has the better cure and stands alone."""
+    if failure.id == "unresolvable":
+        return foreseen.id == "no-wheel" and foreseen.location == failure.location
+    return (foreseen.id, foreseen.packages) == (failure.id, failure.packages)
+
+
+def _nothing_read(spec: Spec, start: Location) -> Finding:
+    if spec.unread:
+        cause = f"None of the requirements in {start.file} could be understood, so it has not passed."
+        fix = advice("check the output of `pip freeze`, or a lock file, in its place")
+        return Finding("error", "Nothing could be read", cause, fix, id="nothing-read", location=start)
+    cause = f"{start.file} asks for no packages{', apart from its extras and groups' if spec.pins else ''}."
+    return Finding("unknown", "There is nothing to judge", cause, id="nothing-read", location=start)
+
+
+def _only_an_image(image: Image) -> Finding:
+    cause = f"No Python package is installed on top of {image.name}, and what that image holds was not examined."
+    return Finding("unknown", "There are no packages to judge", cause, id="nothing-read", location=image.location)
+
+
+def _not_read(spec: Spec) -> Iterator[Finding]:
+    for where, text in spec.unread[:_MOST_UNREAD_SHOWN]:
+        cause = f"This could not be read or found: {without_secrets(text[:1000])[:120]}"
+        yield Finding("unknown", "A line was not judged", cause, id="line-not-read", location=where)
+    if rest := spec.unread[_MOST_UNREAD_SHOWN:]:
+        title = f"{counted(len(rest), 'more line')} could not be judged"
+        yield Finding("unknown", title, "This is the first of them.", id="line-not-read", location=rest[0][0])

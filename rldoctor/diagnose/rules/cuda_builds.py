@@ -1,0 +1,132 @@
+"""Whether each framework's build suits the driver and the card."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rldoctor.base.text.wording import listed
+from rldoctor.diagnose.rules.assumptions import hedged
+from rldoctor.diagnose.rules.replacements import better_build
+from rldoctor.hardware import frameworks
+from rldoctor.hardware.catalogue import driver_runs, lowest_driver, predates, ptx_fault, runs_on
+from rldoctor.matrices.lookup import numbers
+from rldoctor.model.findings import Finding, Fix, advice
+from rldoctor.model.snapshot import Build
+from rldoctor.registry.rules import Case, Layer, Role, rule
+
+
+def about(
+    build: Build, case: Case, title: str, cause: str, fix: Fix | None, *, breaks: bool, also: tuple[str, ...] = ()
+) -> Finding:
+    """A finding that costs a framework the GPU. `breaks` if it fails, rather than fall back to the CPU."""
+    severity, packages = case.gpu_loss(build, breaks=breaks), (build.distribution, *also)
+    if case.packages.trainers and build.framework not in case.packages.trainers:
+        framework, users = next(iter(case.packages.trainers.items()))
+        cause += f" It matters only to your own code: {listed(users)} trains with {framework}."
+    evidence = (f"read from {build.evidence}",) if build.evidence else ()
+    return hedged(Finding(severity, title, cause, fix, evidence, packages, costs_gpu=True), case)
+
+
+@rule("cpu-only-build", Layer.CUDA, Role.EITHER | Role.GPU_ONLY)
+def cpu_only_build(case: Case) -> Iterator[Finding]:
+    """There is a GPU, and the framework was built without CUDA. Installing a CUDA toolkit changes nothing.
+
+    On Windows, PyPI's torch is such a build, TensorFlow has had no other since 2.10, and jaxlib never had one.
+    """
+    for build in case.snapshot.builds:
+        if case.gpus and build.accelerator == "cpu":
+            lacks = frameworks.BY_NAME[build.framework].without_cuda
+            cause = f"{build} {lacks}, so it cannot use the {case.gpus[0].name}."
+            yield about(
+                build, case, f"{build.framework} will run on the CPU", cause, better_build(build, case), breaks=False
+            )
+
+
+@rule("driver-too-old", Layer.CUDA, Role.CAUSE)
+def driver_too_old(case: Case) -> Iterator[Finding]:
+    """The build is for a CUDA that the driver cannot run.
+
+    From CUDA 11 only the major release must be covered: a 12.8 build runs on a driver that shows 12.2.
+    """
+    if not case.gpus and not (case.described and case.driver.version):
+        return
+    for build in (each for each in case.snapshot.builds if each.accelerator == "cuda"):
+        if build.cuda and driver_runs(build.cuda, case.driver, windows=case.python.windows) is False:
+            floor = lowest_driver(build.cuda, windows=case.python.windows)
+            ceiling = f", which stops at CUDA {case.driver.cuda_version}" if case.driver.cuda_version else ""
+            yield about(
+                build,
+                case,
+                f"The driver is too old for this {build.framework}",
+                f"{build} is built for CUDA {build.cuda} and needs "
+                f"{f'driver {floor} or later' if floor else 'a newer driver'}. "
+                f"This machine has driver {case.driver.version}{ceiling}.",
+                better_build(build, case, otherwise="upgrade the driver"),
+                breaks=True,
+            )
+
+
+@rule("gpu-not-in-build", Layer.CUDA, Role.CAUSE)
+def gpu_not_in_build(case: Case) -> Iterator[Finding]:
+    """The build has no kernels that the card can run.
+
+    Machine code for sm_XY runs on later cards of the same X. PTX runs on any later card, but the driver must compile it
+    first, and can't if the build's CUDA is newer than its own. TensorFlow's PTX is known to fail on RTX 50 cards.
+    """
+    for build in case.cuda_builds:
+        if not build.kernels:
+            yield from _older_than_the_card(build, case)
+            continue
+        ways = {gpu.sm: (gpu.name, runs_on(build.kernels, gpu.sm)) for gpu in case.gpus if gpu.sm}
+        for sm, (name, way) in ways.items():
+            listing = f"{build} has kernels for {' '.join(build.kernels)}, and the {name} is sm_{sm}."
+            title = f"{build.framework} has no kernels for the {name}"
+            breaks = not any(other == "machine code" for _, other in ways.values())
+            if way is None:
+                yield about(build, case, title, listing, better_build(build, case), breaks=breaks)
+            elif way == "PTX" and (fault := ptx_fault(build.framework, build.version, sm)):
+                cause = f"{listing} It would have to run on its PTX, and {fault.reason}."
+                found = about(
+                    build, case, title, cause, better_build(build, case), breaks=breaks and fault.severity == "error"
+                )
+                yield replace(found, evidence=(*found.evidence, fault.source))
+            elif way == "PTX" and _ptx_is_too_new(build, case):
+                cause = f"{listing} Its PTX is for CUDA {build.cuda}, newer than the driver can compile."
+                yield about(build, case, title, cause, better_build(build, case), breaks=breaks)
+            elif way == "PTX" and not frameworks.BY_NAME[build.framework].always_compiles:
+                cause = f"{listing} The driver will compile them at first use, which can take many minutes."
+                fix = advice("set CUDA_CACHE_MAXSIZE=4294967296, so that it happens only once")
+                yield Finding("info", f"{build.framework} will start slowly on the {name}", cause, fix)
+
+
+def _older_than_the_card(build: Build, case: Case) -> Iterator[Finding]:
+    """Where its kernels are not known, its CUDA still limits them. A run that used the card settles it."""
+    probe = case.probe(build.distribution)
+    newer = [gpu for gpu in case.gpus if gpu.sm and build.cuda and predates(build.cuda, gpu.sm)]
+    if newer and not (probe and probe.gpu) and not frameworks.BY_NAME[build.framework].always_compiles:
+        card = newer[0]
+        cause = (
+            f"{build} is built for CUDA {build.cuda}, which came before the {card.name} (sm_{card.sm}), "
+            "so it has no machine code for that card. It can run there only if it holds PTX."
+        )
+        title = f"{build.framework} is older than the {card.name}"
+        yield about(build, case, title, cause, better_build(build, case), breaks=False)
+
+
+def _ptx_is_too_new(build: Build, case: Case) -> bool:
+    """A driver that cannot run the build at all is another rule's finding."""
+    if not build.cuda or driver_runs(build.cuda, case.driver, windows=case.python.windows) is False:
+        return False
+    return numbers(build.cuda) > numbers(case.driver.cuda_version or "99")
+
+
+@rule("build-unknown", Layer.RUN, Role.SYMPTOM)
+def build_unknown(case: Case) -> Iterator[Finding]:
+    """Neither the build's files nor the tables say which GPUs it supports. `rldoctor bench` settles it."""
+    for build in case.snapshot.builds:
+        probe = case.probe(build.distribution)
+        unread = build.accelerator == "unknown" or (build.accelerator == "cuda" and not (build.kernels and build.cuda))
+        if case.gpus and unread and not (probe and probe.gpu):
+            cause = f"The CUDA release or the kernels of {build} are not known."
+            yield Finding(
+                "unknown", f"Can't tell whether {build.framework} suits this GPU", cause, packages=(build.distribution,)
+            )

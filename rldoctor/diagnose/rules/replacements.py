@@ -1,0 +1,58 @@
+"""What to offer in place of a release or a build that is at fault, least disturbing first."""
+
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from rldoctor.diagnose.rules.sharing import demands, in_agreement
+from rldoctor.hardware import frameworks
+from rldoctor.hardware.frameworks import cudnn
+from rldoctor.hardware.frameworks.base import Way
+from rldoctor.matrices.lookup import family
+from rldoctor.model.conflicts import can_both_hold, unstated_needs
+from rldoctor.model.evidence import is_own_build
+from rldoctor.model.findings import Fix, advice, repair
+from rldoctor.model.requirements import allows, normalised, parsed
+from rldoctor.model.snapshot import Build
+from rldoctor.registry.rules import Case
+
+LAST_CUDNN_FOR_PASCAL = cudnn.last_for_old_cards()
+
+
+def better_build(build: Build, case: Case, otherwise: str = "") -> Fix:
+    """Offer a build of the framework that suits this machine. `otherwise` is a cure that leaves the build alone."""
+    fix = frameworks.BY_NAME[build.framework].replacement(build, case)
+    if fix is None:
+        summary = f"no {build.framework} for Python {case.python.minor} suits this driver and card"
+        return advice(f"{summary}; {otherwise or 'try another Python or a newer driver'}")
+    installed = case.packages.by_name.get(build.distribution)
+    if installed and is_own_build(installed) and fix.remedies:
+        fix = advice(f"build your own {installed.name} again for this machine, or uninstall it and {fix.summary}")
+    fix = in_agreement(fix, build, case)
+    return replace(fix, summary=f"{fix.summary}, or {otherwise}") if otherwise else fix
+
+
+def least_disturbing_first(case: Case, *ways: Way) -> Fix:
+    """Order the ways by how much else each would upset. The first is the one that is printed, and that `fix` takes."""
+    ordered = sorted(ways, key=lambda way: (way.remedy.option is not None, _upset(way, case)))
+    return repair(", or ".join(way.summary for way in ordered), *(way.remedy for way in ordered))
+
+
+def _upset(way: Way, case: Case) -> tuple[bool, int]:
+    """Tell whether the way would replace a build of the user's own, and count the packages that rule it out."""
+    wanted = {family(normalised(need.name)): need for need in map(parsed, way.remedy.require) if need}
+    moving = [found for name in wanted if (found := case.packages.find(name))]
+    objectors = {
+        user.name
+        for user in case.packages.by_name.values()
+        if user not in moving
+        for need in [*demands(user, case), *unstated_needs(user, case.python.markers)]
+        if (name := family(normalised(need.name))) in wanted and _is_met(need, case)
+        if not can_both_hold(str(need.specifier), str(wanted[name].specifier))
+    }
+    return any(map(is_own_build, moving)), len(objectors)
+
+
+def _is_met(need: Requirement, case: Case) -> bool:
+    found = case.packages.find(need.name)
+    return found is not None and allows(need.specifier, found.version)

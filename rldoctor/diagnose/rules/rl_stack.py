@@ -1,0 +1,64 @@
+"""What RL libraries and simulators need beyond their declared requirements."""
+
+from collections.abc import Iterator
+
+from rldoctor.base.text.wording import listed
+from rldoctor.model.findings import Finding, advice
+from rldoctor.registry.rules import Case, Layer, Role, rule
+
+_IMPORT_ROMS = {"ale-py": "ale-import-roms FOLDER", "atari-py": "python -m atari_py.import_roms FOLDER"}
+
+
+@rule("framework-missing", Layer.RL, Role.EITHER)
+def framework_missing(case: Case) -> Iterator[Finding]:
+    """An RL library trains with a framework that is not installed. Several leave it out of their requirements."""
+    for framework, users in case.packages.trainers.items():
+        if not case.packages.find(framework) and not case.described:
+            yield Finding(
+                "error",
+                f"{listed(users)} has no framework to train with",
+                f"{listed(map(case.named, users))} trains with {framework}, which is not installed.",
+                advice(f"`rldoctor recommend {framework} {users[0]}` names a build that fits"),
+                packages=(*users, framework),
+            )
+
+
+@rule("atari-roms-missing", Layer.RL)
+def atari_roms_missing(case: Case) -> Iterator[Finding]:
+    """The Atari emulator has no games. ale-py before 0.9 and atari-py from 0.2.7 come without ROMs.
+
+    They have a licence that only you can accept, so this is never repaired for you.
+    """
+    elsewhere = case.packages.find("autorom-accept-rom-license") or any("ALE_" in v for v in case.snapshot.variables)
+    for name, count in case.snapshot.atari_roms.items():
+        if count <= 1 and not elsewhere:  # Tetris is always there
+            yield Finding(
+                "warning",
+                f"{name} has no Atari ROMs",
+                f"{case.named(name)} comes without the games' ROM files, and none were imported.",
+                advice(
+                    "use ale-py 0.10 or later with gymnasium 1.x, which has them; or import your own",
+                    _IMPORT_ROMS[name],
+                ),
+                packages=(name,),
+            )
+
+
+@rule("no-display", Layer.RL)
+def no_display(case: Case) -> Iterator[Finding]:
+    """There is no screen, and MuJoCo is set to draw on one. Training works; rendering and pixel observations fail."""
+    variables = case.snapshot.variables
+    screen = case.python.platform != "linux" or variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")
+    if (
+        case.packages.find("mujoco")
+        and not screen
+        and not case.described
+        and variables.get("MUJOCO_GL", "glfw") == "glfw"
+    ):
+        backend = "egl" if case.gpus else "osmesa"
+        yield Finding(
+            "warning" if "MUJOCO_GL" in variables else "info",
+            "MuJoCo has no screen to render on",
+            "DISPLAY is not set, and MUJOCO_GL does not name an off-screen backend.",
+            advice(f"if you render, use {backend}, or run under xvfb-run", f"export MUJOCO_GL={backend}"),
+        )

@@ -1,0 +1,106 @@
+"""What the trial of the user's command showed, where it did not simply fail."""
+
+from collections.abc import Iterator
+
+from rldoctor.base.system.processes import shell_line
+from rldoctor.base.text.wording import last_line, listed
+from rldoctor.model.failure import Failure, Obstacle
+from rldoctor.model.findings import Finding, Fix, advice
+from rldoctor.readers.failures import narrative
+from rldoctor.registry.rules import Case, Layer, rule
+
+
+def _obstructed_by(case: Case, *obstacles: Obstacle) -> Failure | None:
+    failure = case.snapshot.run.failure if case.snapshot.run else None
+    return failure if failure and failure.obstacle in obstacles else None
+
+
+def _no_fault_of_a_package(failure: Failure, title: str, cause: str, fix: Fix) -> Finding:
+    evidence = tuple(failure.output.strip().splitlines()[-8:])
+    return Finding("error", title, cause, fix, evidence, stands_alone=True, stops_command=True)
+
+
+@rule("program-stalled", Layer.RUN)
+def program_stalled(case: Case) -> Iterator[Finding]:
+    """The command given with --run stopped moving: no steps, no work and no new output. Its stack shows where."""
+    run = case.snapshot.run
+    if not run or run.outcome != "stalled" or not run.failure or run.failure.obstacle:
+        return
+    failure, line = run.failure, shell_line(run.command)
+    frames = [frame for frame in failure.frames if frame.origin != "python"]
+    own_frames = [frame for frame in frames if frame.origin == "user"]
+    sentences = [f"`{line}` is stuck: {failure.summary.partition(': ')[2]}."]
+    if frames and frames[-1].distribution:
+        sentences.append(f"It waits in {narrative.who(frames[-1], case.named)} ({narrative.place(frames[-1])}).")
+    if own_frames:
+        sentences.append(f"Your code is at {narrative.place(own_frames[-1])}: `{own_frames[-1].code}`.")
+    if any(frame.file.endswith("popen_fork.py") and frame.function == "_launch" for frame in failure.frames):
+        sentences.append("That is in a forked worker, which has none of its parent's threads.")
+    if failure.distributions:
+        sentences.append(f"Suspect {listed(map(case.named, failure.distributions))}.")
+    search = shell_line(["rldoctor", "fix", "--run", line])
+    yield Finding(
+        "error",
+        f"the program hangs in {narrative.who(frames[-1])}" if frames else "the program hangs",
+        " ".join(sentences),
+        advice("search for releases with which it goes on; if it is only slow there, raise --run-for", search),
+        tuple(failure.output.strip().splitlines()[-12:]),
+        tuple(failure.distributions),
+        stops_command=True,
+    )
+
+
+@rule("program-unproven", Layer.RUN)
+def program_unproven(case: Case) -> Iterator[Finding]:
+    """The command given with --run never got far enough to show that it works, even with more time."""
+    if failure := _obstructed_by(case, "time", "short-of-failure", "lost-gpu"):
+        cause = f"`{shell_line(failure.command)}` {failure.ending}."
+        fix = advice("give it longer with --run-for, and --budget for a search; or give a command that starts sooner")
+        yield _no_fault_of_a_package(failure, "the program was not seen to work", cause, fix)
+
+
+@rule("program-needs-input", Layer.RUN)
+def program_needs_input(case: Case) -> Iterator[Finding]:
+    """The command given with --run asks a question or starts a debugger, and a trial has no keyboard."""
+    if failure := _obstructed_by(case, "input"):
+        asking = [frame for frame in failure.frames if frame.origin != "python"][-1:]
+        where = "".join(f" at {narrative.place(frame)} (`{frame.code}`)" for frame in asking)
+        cause = f"`{shell_line(failure.command)}` waits for input{where}, and a trial has no keyboard."
+        fix = advice('pass an option that skips the question, or pipe the answer in: --run "echo y | python train.py"')
+        yield _no_fault_of_a_package(failure, "the program waits for input", cause, fix)
+
+
+@rule("command-in-other-environment", Layer.RUN)
+def command_in_other_environment(case: Case) -> Iterator[Finding]:
+    """The command given with --run started another environment's Python, so it says nothing about this one."""
+    if failure := _obstructed_by(case, "other-environment"):
+        cause = f"`{shell_line(failure.command)}` {failure.ending}."
+        fix = advice("name that environment with --python, or install the command's program in this one")
+        yield _no_fault_of_a_package(failure, "the command runs in another environment", cause, fix)
+
+
+@rule("trial-write-denied", Layer.RUN)
+def trial_write_denied(case: Case) -> Iterator[Finding]:
+    """The command's trial ended at a write that rldoctor denied and could not divert. The program is not at fault."""
+    if failure := _obstructed_by(case, "denied-write"):
+        said = failure.summary if failure.exception else last_line(failure.output)
+        cause = (
+            f"`{shell_line(failure.command)}` tried to change a file that a trial must leave as it is, and stopped "
+            f"there: {said.rstrip('.')}. That is no fault of the program's."
+        )
+        fix = advice("for the trial, send its output to a folder in the project; `rldoctor watch` runs it for real")
+        yield _no_fault_of_a_package(failure, "the trial could not go on", cause, fix)
+
+
+@rule("program-on-cpu", Layer.RUN)
+def program_on_cpu(case: Case) -> Iterator[Finding]:
+    """The command given with --run made its updates on the CPU, although this machine has a GPU."""
+    run = case.snapshot.run
+    if run and run.works and run.device == "cpu" and case.gpus:
+        yield Finding(
+            "error" if case.require_gpu else "info",
+            "The program ran on the CPU",
+            f"`{shell_line(run.command)}` did its work on the CPU, beside the {case.gpus[0].name}.",
+            advice("if that is not what you meant, pass its option for the device, or put the model on cuda"),
+            costs_gpu=True,
+        )

@@ -1,0 +1,1 @@
+"""Cards, drivers and binaries, and which build of a framework suits them."""

@@ -1,1 +1,0 @@
-"""Judging a set-up before it is installed: files, described machines, matrices and recommendations."""

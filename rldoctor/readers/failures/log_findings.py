@@ -1,0 +1,87 @@
+"""What a log shows: the known errors in it, and a general reading of its last real traceback."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from rldoctor.base.text.wording import sentence
+from rldoctor.model.findings import Finding, advice
+from rldoctor.model.packages import Packages
+from rldoctor.model.snapshot import Snapshot
+from rldoctor.readers.failures import narrative
+from rldoctor.readers.failures.blame import Blame, assign_blame
+from rldoctor.readers.failures.matching import Match, as_finding, find_matches
+from rldoctor.readers.failures.owners import assign_owners
+from rldoctor.readers.failures.recognition import is_a_bystanders_warning, traceback_text
+from rldoctor.readers.failures.tracebacks import read_failure
+
+_AROUND_TRACEBACK = 60_000
+_TRY_IT = 'rldoctor fix --run "python YOUR_SCRIPT.py"'
+
+
+class _LastTraceback:
+    """Keeps the text around the last traceback of a stream, in constant memory."""
+
+    def __init__(self) -> None:
+        self.text, self._previous, self._still_open = "", "", False
+
+    def watch(self, pieces: Iterable[str]) -> Iterator[str]:
+        for piece in pieces:
+            start = max(piece.rfind("Traceback (most"), piece.rfind('File "'))
+            if start >= 0:
+                self.text = (self._previous + piece[:start])[-_AROUND_TRACEBACK:] + piece[start:][:_AROUND_TRACEBACK]
+            elif self._still_open:
+                self.text += piece[:4000]
+            self._previous, self._still_open = piece[-_AROUND_TRACEBACK:], start >= max(len(piece) - 4000, 0)
+            yield piece
+
+
+def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Finding]:
+    """The last real exception comes before what was only printed on the way to it."""
+    last = _LastTraceback()
+    matches = find_matches(last.watch(pieces))
+    installed = [each for each in snapshot.distributions if each.modules] if snapshot else []
+    blame = assign_blame(assign_owners(read_failure(last.text), installed), installed)
+    if not blame.failure.frames:
+        return [as_finding(match) for match in matches]
+
+    def named(name: str) -> str:
+        found = Packages(snapshot.distributions, {}).find(name) if snapshot else None
+        return str(found or name)
+
+    final = find_matches([traceback_text(blame.failure)])
+    final_titles = {as_finding(match).title for match in final}
+    if bystanders := [match for match in matches if is_a_bystanders_warning(match, blame.failure)]:
+        # Each may have hidden what the traceback itself shows.
+        others = [match for match in matches if match not in bystanders]
+        matches = [*final, *(match for match in others if as_finding(match).title not in final_titles)]
+    specific = [match for match in matches if not match.signature.generic and match.signature.severity == "error"]
+    about_it = [match for match in matches if match not in specific and as_finding(match).title in final_titles]
+    findings = [*map(as_finding, specific), *(_with_caller(match, blame, named) for match in about_it)]
+    if not any(finding.severity != "info" for finding in findings) and not final:
+        findings += filter(None, [_general_reading(blame, named)])
+    findings += [as_finding(match) for match in matches if match not in specific and match not in about_it]
+    return sorted(findings, key=lambda finding: finding.severity == "info")
+
+
+def _with_caller(match: Match, blame: Blame, named: narrative.Namer) -> Finding:
+    finding = as_finding(match)
+    if not blame.calling_package or not blame.absence or finding.severity == "info":
+        return finding
+    return replace(finding, cause=f"{narrative.account(blame, named)} {finding.cause}")
+
+
+def _general_reading(blame: Blame, named: narrative.Namer) -> Finding | None:
+    """A traceback by itself shows a set-up fault only where one package's call to another does not fit."""
+    said = f"{blame.failure.summary.rstrip('.')}. {narrative.account(blame, named)}"
+    if blame.is_plain_bug:
+        cure = advice("correct that line; no change of packages would help")
+        return Finding("error", sentence(narrative.headline(blame)), said, cure, id="traceback-read")
+    between_packages = blame.calling_package and blame.callee
+    if blame.is_circumstance or not (between_packages or (blame.absence and (blame.callee or blame.calling_package))):
+        return None
+    caller = narrative.who(blame.caller)
+    cause = (
+        f"{said} Most often, {caller} was written for another release of {blame.callee or 'a package that it uses'}."
+    )
+    cure = advice("let rldoctor find the releases that work, by trying them with your own command", _TRY_IT)
+    return Finding("error" if blame.absence else "warning", narrative.headline(blame), cause, cure, id="traceback-read")

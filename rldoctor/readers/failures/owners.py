@@ -1,0 +1,59 @@
+"""Telling whose code each frame of a failure is: a distribution's, the user's or Python's own."""
+
+import re
+from collections.abc import Iterable
+
+from rldoctor.base.system.folders import is_within
+from rldoctor.matrices import lookup
+from rldoctor.model.failure import Failure, Frame
+from rldoctor.model.requirements import normalised
+from rldoctor.model.snapshot import Distribution
+
+_IN_SITE = re.compile(r".*(?:site|dist)-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?(.+)")
+_PYTHONS_OWN = re.compile(r"<frozen |<__array_function__|.*[/\\](lib[/\\]python\d\.\d+|Lib)[/\\]")
+_COMPILED_SOURCE = (".pyx", ".pxi", ".pxd")  # Cython names these by their place in the package's source tree
+
+
+def assign_owners(failure: Failure, distributions: Iterable[Distribution] = ()) -> Failure:
+    """Fill in each frame's origin. With no distributions to go by, as for a pasted log, the paths alone decide."""
+    installed = list(distributions)
+    for frame in failure.frames:
+        _assign(frame, installed)
+    return failure
+
+
+def provider_of(module: str, distributions: Iterable[Distribution]) -> Distribution | None:
+    """The installed distribution that holds a module. Several may share a namespace, as in `google` or `orbax`."""
+    sharing = [each for each in distributions if module.partition(".")[0] in each.modules]
+    listed = lookup.family(lookup.distribution_of(module) or "")
+    words = normalised(module).split("-")
+
+    def fit(distribution: Distribution) -> tuple[bool, int]:
+        own = distribution.name.split("-")
+        return lookup.family(distribution.name) == listed, sum(1 if word in words else -1 for word in own)
+
+    return max(sharing, key=fit, default=None)
+
+
+def _assign(frame: Frame, installed: list[Distribution]) -> None:
+    relative = _path_in_package(frame.file, installed)
+    if relative is None:
+        frame.origin = "python" if _PYTHONS_OWN.match(frame.file) else "user"
+        return
+    frame.origin = "package"
+    frame.module = re.sub(r"[/\\]+", ".", relative.rpartition(".")[0]).removesuffix(".__init__")
+    if installed:
+        provider = provider_of(frame.module, installed)
+        frame.distribution = provider.name if provider else None
+    else:
+        frame.distribution = lookup.distribution_of(frame.module) or normalised(frame.module.partition(".")[0])
+
+
+def _path_in_package(file: str, installed: list[Distribution]) -> str | None:
+    if in_site := _IN_SITE.match(file):
+        return in_site[1]
+    if file.endswith(_COMPILED_SOURCE):
+        return file
+    folders = {each.location for each in installed if each.location and not each.editable}
+    folder = next((folder for folder in folders if is_within(file, folder)), None)
+    return file[len(folder) + 1 :] if folder else None

@@ -1,0 +1,60 @@
+"""Which distribution to install for a missing module. A likeness of names is never enough: it takes evidence."""
+
+import re
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+
+from rldoctor.matrices import lookup
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import bare, normalised
+from rldoctor.model.snapshot import Distribution
+from rldoctor.readers.failures.blame import Blame
+
+_EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
+_NOT_FOR_USERS = re.compile(r"all|dev|doc|test|lint|full|complete|example|benchmark|nomujoco")
+_MOST_IN_UNNAMED_EXTRA = 4
+
+
+@dataclass(frozen=True)
+class Provider:
+    requirement: str  # such as ray[rllib]==2.7.1, or dm-tree
+    evidence: str
+
+
+def find_providers(blame: Blame, packages: Packages) -> list[Provider]:
+    """The extras of the running packages that bring the module, and then the table's word. The best is first."""
+    module = blame.absent_module
+    if not module:
+        return []
+    running = [packages.by_name[name] for name in blame.failure.distributions if name in packages.by_name]
+    parts = {normalised(part) for frame in blame.failure.frames for part in frame.module.split(".")}
+    found = [provider for each in running if (provider := _through_extra(module, each, parts, packages))]
+    if listed := lookup.distribution_of(module):
+        found.append(Provider(listed, f"{listed} provides {module}"))
+    return found
+
+
+def may_provide(distribution: str, module: str) -> bool:
+    """For a distribution that some metadata already names: is it the one that the module would come from?"""
+    if listed := lookup.distribution_of(module):
+        return lookup.family(listed) == lookup.family(distribution)
+    wanted = normalised(module.partition(".")[0]).replace("-", "")
+    return wanted in distribution.replace("-", "") and len(wanted) > 2
+
+
+def _through_extra(module: str, user: Distribution, running_parts: set[str], packages: Packages) -> Provider | None:
+    """A whole extra, if it is named for the failing part of the package or is small. Otherwise its one line."""
+    offers: dict[str, Requirement] = {}
+    for extra in dict.fromkeys(normalised(name) for line in user.requires for name in _EXTRA.findall(line)):
+        for need in packages.declared(user, extra):
+            if not need.url and may_provide(normalised(need.name), module):
+                offers[extra] = need
+    if not offers:
+        return None
+    extra = min(offers, key=lambda name: (name not in running_parts, len(packages.declared(user, name))))
+    small = len(packages.declared(user, extra)) <= _MOST_IN_UNNAMED_EXTRA and not _NOT_FOR_USERS.match(extra)
+    evidence = f"{user} lists {normalised(offers[extra].name)} under its extra {extra}"
+    if user.from_index and (extra in running_parts or small):
+        return Provider(f"{user.name}[{extra}]=={user.version}", evidence)
+    return Provider(bare(offers[extra]), evidence)

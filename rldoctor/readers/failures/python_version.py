@@ -1,0 +1,33 @@
+"""Whether a failure points at the version of Python itself, which no change of packages can alter."""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from rldoctor.matrices.lookup import removed_name
+from rldoctor.model.failure import Failure
+from rldoctor.readers.failures.absences import find_absence
+
+_NEEDS_A_NEWER_PYTHON = re.compile(
+    r"^SyntaxError|'(type|ABCMeta)' object is not subscriptable|operand type\(s\) for \|: '(type|dict|types\.)"
+    r"|no attribute 'remove(prefix|suffix)'"
+)
+_GREW_STRICTER = ("dataclasses", "enum", "random", "typing", "argparse")  # modules that now refuse what they once took
+
+
+def wanted_python(failure: Failure) -> Literal["newer", "older"] | None:
+    if not failure.chain:
+        return None
+    raised = failure.chain[0]
+    found = find_absence(replace(failure, chain=[raised]))
+    absent = found[0].dotted if found and found[0].importable else ""
+    if (row := removed_name(absent)) and row.package == "python":
+        return "older"
+    if _NEEDS_A_NEWER_PYTHON.search(str(raised)) or absent.partition(".")[0] in sys.stdlib_module_names:
+        return "newer"
+    innermost = raised.frames[-1] if raised.frames else None
+    return (
+        "older" if innermost and innermost.origin == "python" and Path(innermost.file).stem in _GREW_STRICTER else None
+    )

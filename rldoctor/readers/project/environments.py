@@ -1,0 +1,83 @@
+"""Finding the environments that belong to a project, without running the tools that made them."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from rldoctor.base.system.folders import names_in
+from rldoctor.base.text.reading import peek
+from rldoctor.model.project import Manager
+from rldoctor.readers.project.managers import is_conda_file
+
+_USUAL_NAMES = re.compile(r"\.?(v|virtual|conda[-_]?)?env([-_.\d][\w.-]*)?|[\w.-]+[-_]v?env")
+
+
+def find_environments(folder: Path, manager: Manager | None) -> list[str]:
+    """The manager's own comes first, then .venv, then the others by name."""
+    beside = [folder / name for name in names_in(str(folder)) if _USUAL_NAMES.fullmatch(name)]
+    beside.sort(key=lambda path: (path.name != ".venv", path.name != "venv"))
+    kept = list(_KEPT_BY[manager](folder)) if manager in _KEPT_BY else []
+    return list(dict.fromkeys(str(path) for path in [*kept, *beside] if _is_environment(path)))
+
+
+def _is_environment(path: Path) -> bool:
+    marked = os.path.exists(path / "pyvenv.cfg") or os.path.exists(path / "conda-meta")
+    return marked and any(os.path.exists(path / name) for name in ("bin/python", "python.exe", "Scripts/python.exe"))
+
+
+def _inside(folder: Path) -> list[Path]:
+    return [folder / name for name in names_in(str(folder))]
+
+
+def _of_uv(folder: Path) -> Iterator[Path]:
+    yield folder / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+
+
+def _of_pixi(folder: Path) -> Iterator[Path]:
+    yield folder / ".pixi/envs/default"
+    yield from _inside(folder / ".pixi/envs")
+
+
+def _of_poetry(folder: Path) -> Iterator[Path]:
+    """Poetry names an environment NAME-DIGEST-pyX.Y, from a digest of the project's path."""
+    import base64
+    import hashlib
+
+    import platformdirs
+
+    digest = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(folder)))).digest()
+    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry", appauthor=False)
+    home = Path(os.environ.get("POETRY_VIRTUALENVS_PATH") or Path(cache, "virtualenvs"))
+    mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py"
+    yield folder / ".venv"
+    yield from (path for path in reversed(_inside(home)) if mark in path.name)
+
+
+def _of_pipenv(folder: Path) -> Iterator[Path]:
+    """Pipenv writes the project's path into the environment."""
+    yield folder / ".venv"
+    for home in filter(None, [os.environ.get("WORKON_HOME"), "~/.local/share/virtualenvs", "~/.virtualenvs"]):
+        paths = _inside(Path(os.path.expanduser(home)))
+        yield from (path for path in paths if peek(path / ".project").strip() == os.path.realpath(folder))
+
+
+def _of_conda(folder: Path) -> Iterator[Path]:
+    """conda and mamba list every environment that they make in ~/.conda/environments.txt."""
+    texts = (peek(path) for path in _inside(folder) if is_conda_file(path))
+    names = [name for text in texts for name in re.findall(r"""^\ufeff?name:\s*['"]?([\w.-]+)""", text, re.MULTILINE)]
+    listed = [Path(line) for line in peek(os.path.expanduser("~/.conda/environments.txt")).splitlines()]
+    homes = os.environ.get("CONDA_ENVS_PATH", "").split(os.pathsep)
+    homes += [os.path.join(root, "envs") for root in [os.environ.get("MAMBA_ROOT_PREFIX")] if root]
+    for name in names:
+        yield from (Path(home, name) for home in homes if home)
+        yield from (path for path in listed if path.name == name)
+
+
+_KEPT_BY: dict[Manager | None, Callable[[Path], Iterator[Path]]] = {
+    "uv": _of_uv,
+    "pixi": _of_pixi,
+    "poetry": _of_poetry,
+    "pipenv": _of_pipenv,
+    "conda": _of_conda,
+}

@@ -1,0 +1,110 @@
+"""Following a program's imports through the project's files, to the modules that something else must provide."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rldoctor.matrices.lookup import distribution_of, numbers, removed_name
+from rldoctor.model.project import Ceiling, Import, Reach
+from rldoctor.readers.project.layout import File, Layout, is_aside
+from rldoctor.readers.project.source_file import NEW_STEP, OLD_STEP, ImportStatement, SourceFile, read_source
+
+_GYMS_NEW_STEP = "0.26"
+_STANDARD = {*sys.stdlib_module_names, "__main__", "tomllib", "annotationlib", "compression", "test"}
+
+
+@dataclass(frozen=True)
+class Code:
+    imports: list[Import]
+    ceilings: list[Ceiling]
+    packages: list[str]
+    complete: bool  # false if the project has more files than are read
+
+
+def read_code(folder: Path, command: Sequence[str] = ()) -> Code:
+    layout = Layout(folder)
+    starts = layout.entry_points(command)
+    walk = _Walk(layout, [*dict.fromkeys(file.parent for file in starts if file.name != "__init__.py")])
+    walk.follow(starts, "required")
+    packages = [file.parent.name for file in layout.packages() if file in walk.read]
+    walk.follow(walk.postponed, "deferred")
+    loaded = dict(walk.read)
+    walk.follow([file for file in layout.files if not is_aside(file)], "elsewhere")
+    foreign = list(walk.imports.values())
+    imports = [each for each in foreign if not _left_python(each.top)]
+    return Code(imports, _ceilings(loaded if starts else walk.read, foreign), packages, layout.complete)
+
+
+class _Walk:
+    def __init__(self, layout: Layout, script_folders: list[File]) -> None:
+        self._layout, self._script_folders = layout, script_folders
+        self.read: dict[File, SourceFile] = {}
+        self.imports: dict[str, Import] = {}
+        self.postponed: list[File] = []
+
+    def follow(self, starts: list[File], reach: Reach) -> None:
+        pending = list(starts)
+        for file in pending:
+            if file in self.read:
+                continue
+            self.read[file] = read_source(self._layout.folder / file)
+            for statement in self.read[file].imports:
+                if statement.deferred and reach == "elsewhere":
+                    continue
+                own = self._own_files(statement, file)
+                if own is None:
+                    self._note(statement, file, "deferred" if statement.deferred else reach)
+                elif statement.deferred and reach == "required":
+                    self.postponed += own
+                else:
+                    pending += own
+
+    def _own_files(self, statement: ImportStatement, importer: File) -> list[File] | None:
+        """The project's files that a statement loads. None if it asks for another's module."""
+        modules = [f"{statement.module}.{name}".strip(".") for name in statement.names] or [statement.module]
+        if statement.level:
+            package = list(importer.parents)[: statement.level][-1:]
+            return [file for module in modules for file in self._layout.find(module, package) or []]
+        if statement.module.partition(".")[0] in _STANDARD:
+            return []
+        # A package's own gym.py or jax/ does not hide the library from the code that is inside the package.
+        beside = [] if distribution_of(statement.module) else self._script_folders
+        found = [self._layout.find(module, [*beside, *self._layout.roots]) for module in modules]
+        if found[0] is None:
+            found = [self._layout.find_anywhere(module, importer) for module in modules]
+        return None if found[0] is None else [file for files in found for file in files or []]
+
+    def _note(self, statement: ImportStatement, file: File, reach: Reach) -> None:
+        # `from google import protobuf` names its distribution only with both words.
+        longer = (f"{statement.module}.{name}" for name in statement.names)
+        usual = distribution_of(statement.module)
+        module = next((each for each in longer if distribution_of(each) != usual), statement.module)
+        if module not in self.imports or (reach == "required" and self.imports[module].reach != reach):
+            self.imports[module] = Import(module, str(file), statement.line, reach)
+
+
+def _left_python(module: str) -> bool:
+    """Whether it is in the standard library of older Pythons than the one that runs rldoctor."""
+    row = removed_name(module)
+    return row is not None and row.package == "python"
+
+
+def _ceilings(sources: dict[File, SourceFile], imports: list[Import]) -> list[Ceiling]:
+    """The lowest for each package."""
+    lowest: dict[str, Ceiling] = {}
+    for each in sorted(_removed(sources, imports), key=lambda each: numbers(each.removed_in)):
+        lowest.setdefault(each.package, each)
+    return list(lowest.values())
+
+
+def _removed(sources: dict[File, SourceFile], imports: list[Import]) -> Iterator[Ceiling]:
+    uses_old_gym = any(each.top == "gym" and each.reach != "elsewhere" for each in imports)
+    uses_old_gym = uses_old_gym and not any(NEW_STEP in source.names for source in sources.values())
+    foreign = {each.top for each in imports} | _STANDARD  # the project may have a parser.py of its own
+    for file, source in sources.items():
+        for name, line in source.names.items():
+            if name == OLD_STEP and uses_old_gym:
+                yield Ceiling("gym", _GYMS_NEW_STEP, name, str(file), line)
+            elif name.partition(".")[0] in foreign and (row := removed_name(name)) and not row.restored_in:
+                yield Ceiling(row.package, row.removed_in, row.name, str(file), line)

@@ -1,0 +1,160 @@
+"""What a file asks for, whatever its format."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from rldoctor.model.findings import Location
+from rldoctor.model.requirements import normalised, parsed
+
+MOST_REQUIREMENT_CHARACTERS = 4000
+_ABSURD_NUMBER = re.compile(r"\d{100}")
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One requirement. Its name is the one that PyPI uses, where conda's differs."""
+
+    name: str
+    specifier: str
+    location: Location
+    extras: frozenset[str] = frozenset()
+    marker: str = ""
+    variant: str | None = None  # of torch: cpu or cu126, where an index or a channel decides it
+    constraint: bool = False  # limits the version, without asking for the package
+    url: bool = False  # comes from `source`, so its name may be a guess and an index knows nothing of it
+    source: str | None = None  # the URL, VCS or path requirement as written, without -e
+    editable: bool = False
+    is_followed: bool = False  # a local project, whose own requirements were read and stand beside it
+    conda: bool = False
+    match_spec: str | None = None  # a conda requirement as conda would be given it
+    group: str | None = None  # an extra or a development group; None if it is always needed
+    index: str | None = None  # the one index that it is taken from, where the file names one
+    step: int = 0  # pins of one step are resolved together, and a later step may replace what an earlier installed
+    no_deps: bool = False
+    has_build_settings: bool = False  # the project tells its installer how to build it
+    is_found: bool = False  # an index or an installed environment has shown that this release exists
+    in_image: bool = False  # the base image has it already
+
+    @property
+    def version(self) -> str | None:
+        """The version, if the pin allows exactly one."""
+        found = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", self.specifier)
+        return found[1] if found else None
+
+    def __str__(self) -> str:
+        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
+        return self.name + extras + self.specifier
+
+
+def pin_of(text: str, location: Location) -> Pin | None:
+    """Reads a requirement in the standard form, such as `jax[cuda12]>=0.4; os_name == "posix"`."""
+    if len(text) > MOST_REQUIREMENT_CHARACTERS or _ABSURD_NUMBER.search(text):
+        return None
+    requirement = parsed(text)
+    if requirement is None:
+        return None
+    return Pin(
+        normalised(requirement.name),
+        str(requirement.specifier).lower(),
+        location,
+        extras=frozenset(map(normalised, requirement.extras)),
+        marker=str(requirement.marker or ""),
+        url=bool(requirement.url),
+        source=text.partition(" ;")[0].partition("; ")[0].strip() if requirement.url else None,
+    )
+
+
+def all_of(*markers: str | None) -> str:
+    """The marker that holds where each of these does."""
+    present = [marker for marker in markers if marker]
+    return present[0] if len(present) == 1 else " and ".join(f"({marker})" for marker in present)
+
+
+def any_of(*markers: str) -> str:
+    """The marker that holds where one of these does. An empty one holds everywhere."""
+    return " or ".join(f"({marker})" for marker in markers) if all(markers) else ""
+
+
+def index_variant(url: str) -> str | None:
+    """Names the build that an index of PyTorch's, or a mirror of it, holds: cu126, for example."""
+    found = re.search(r"/(cpu|cu\d{2,3}|rocm[\d.]+|xpu)(/torch_stable\.html|/torch(\.html)?)?/?$", url.lower())
+    return found[1] if found else None
+
+
+def from_index(pin: Pin, url: str | None) -> Pin:
+    """The pin, taken from that index alone."""
+    if not url or pin.url or pin.conda:
+        return pin
+    return replace(pin, index=url, variant=index_variant(url) if pin.name.startswith("torch") else pin.variant)
+
+
+@dataclass
+class Image:
+    name: str
+    location: Location
+
+
+@dataclass
+class Service:
+    name: str
+    location: Location
+    spec: "Spec"
+    has_gpu: bool
+    shared_memory: float  # in bytes
+
+
+@dataclass
+class Spec:
+    pins: list[Pin] = field(default_factory=list)
+    python: str | None = None  # a version, or a specifier
+    complete: bool = False  # lists everything, as a lock file does
+    image: Image | None = None
+    services: list[Service] = field(default_factory=list)
+    unread: list[tuple[Location, str]] = field(default_factory=list)
+    name: str | None = None  # the project's own
+    brings_python: bool = False  # installs `python` itself, as conda does, where a project only asks for it
+    index_url: str | None = None  # in place of PyPI
+    extra_index_urls: list[str] = field(default_factory=list)
+    find_links: list[str] = field(default_factory=list)
+    channels: list[str] = field(default_factory=list)  # conda's
+    system_packages: list[str] = field(default_factory=list)
+    overrides: list[Pin] = field(default_factory=list)  # they replace whatever any package requires of that name
+
+    @property
+    def needed(self) -> list[Pin]:
+        """The pins that a plain install takes. Extras and groups may be alternatives to each other."""
+        return [pin for pin in self.pins if pin.group is None]
+
+    def add(self, line: str, where: Location, group: str | None = None) -> None:
+        """Adds a requirement in the standard form, or notes that it could not be read."""
+        if pin := pin_of(line, where):
+            self.pins.append(replace(pin, group=group))
+        else:
+            self.unread.append((where, line))
+
+    def take_options(self, other: "Spec") -> None:
+        """Takes over all that an included file says, apart from its pins and its Python."""
+        self.unread += other.unread
+        self.overrides += other.overrides
+        self.index_url = other.index_url or self.index_url
+        self.extra_index_urls += other.extra_index_urls
+        self.find_links += other.find_links
+        self.channels += other.channels
+        self.system_packages += other.system_packages
+
+    def apply_indexes(self, *, first_index_wins: bool = False) -> None:
+        """Gives the pins that have no index of their own the file's, which decide the build of torch.
+
+        pip takes the newest release on any index. uv and Poetry stop at the first index that has the package.
+        """
+        pytorchs = next(filter(index_variant, [*self.extra_index_urls, *self.find_links]), None)
+        only = None if self.extra_index_urls else self.index_url
+        variant = index_variant(pytorchs or self.index_url or "")
+        for position, pin in enumerate(self.pins):
+            if pin.index or pin.variant or pin.url or pin.conda:
+                continue
+            if pin.name.startswith("torch"):
+                index = pytorchs if first_index_wins and pytorchs else only
+                self.pins[position] = replace(pin, index=index, variant=variant)
+            elif only:
+                self.pins[position] = replace(pin, index=only)

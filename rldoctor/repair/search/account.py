@@ -1,0 +1,105 @@
+"""What a search found, in words: the cause, the cure and the proof, or what was ruled out."""
+
+from dataclasses import replace
+
+from packaging.version import Version
+
+from rldoctor.base.text.wording import counted, listed
+from rldoctor.diagnose.trial.account import what_it_would_write, what_was_seen
+from rldoctor.model.findings import Finding, Fix, advice
+from rldoctor.model.packages import Packages
+from rldoctor.readers.failures import narrative
+from rldoctor.readers.failures.blame import Blame
+from rldoctor.readers.failures.python_version import wanted_python
+from rldoctor.repair.plan import Change
+from rldoctor.repair.search.experiment import FlakyError, Result
+from rldoctor.repair.search.trials import Trial, describe_changes
+
+
+def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Packages) -> str:
+    assert result.cure
+    cure = result.cure
+    why = narrative.account(blame, lambda name: str(packages.by_name.get(name, name)))
+    if cause.id != "program-failed":
+        why = cause.cause
+    elif not blame.absence:
+        why = f"{blame.failure.summary.rstrip('.')}. {why}"
+    bisected = set() if result.stopped else {move.package for move in cure.moves if move.version}
+    limits = [_limit(change) for change in cure.plan.changes if change.name in bisected and change.before]
+    others = [change for change in cure.plan.changes if change.name not in bisected or not change.before]
+    if others:
+        rest = describe_changes(replace(cure.plan, changes=others), 6)
+        limits.append(f"It {'also takes' if limits else 'works with'} {rest}.")
+    if result.stopped:
+        limits.append(f"A smaller change may exist, since the search stopped: {result.stopped}.")
+    assert cure.run
+    seen = f"In its trial, the command {what_was_seen(cure.run)}{what_it_would_write(cure.run)}"
+    return " ".join(filter(None, [why, *limits, seen, _effort(result)]))
+
+
+def _limit(change: Change) -> str:
+    assert change.before
+    assert change.after
+    end = "newest" if Version(change.after) < Version(change.before) else "oldest"
+    return f"The {end} {change.name} that works is {change.after}."
+
+
+def _effort(result: Result) -> str:
+    dates = " The index states no release dates, so the order of versions was used." if result.undated else ""
+    earlier = "An earlier search found this; confirming it took " if result.recalled else ""
+    return f"{earlier}{counted(len(result.notebook.trials), 'trial')}, {result.seconds:.0f} s.{dates}"
+
+
+def why_no_cure(result: Result, python: str) -> Finding:
+    evidence = (*map(_outcome, result.notebook.trials), *result.notebook.refused)
+    if isinstance(result.stopped, FlakyError):
+        cause = "It failed in one run and passed in another with the same packages, so a trial would prove nothing."
+        fix = advice("fix its seeds, and see whether it depends on files that an earlier run left")
+        return Finding("error", "The command fails only sometimes", cause, fix, evidence, id="command-flaky")
+    tried = [describe_changes(trial.plan, 3) for trial in result.notebook.trials if trial.plan.changes]
+    sentences = [
+        f"The search stopped because {result.stopped}." if result.stopped else "Every idea was tried.",
+        f"These did not cure it: {listed((f'({each})' for each in tried), 10)}." if tried else "",
+        f"These could not be tried: {'; '.join(result.notebook.refused[:4])}." if result.notebook.refused else "",
+        f"It got furthest with {_outcome(result.furthest)}." if result.furthest else "",
+        _effort(result),
+    ]
+    hint = None if result.stopped else _what_is_left(result, python)
+    title = "No change was found that makes the command work"
+    return Finding("error", title, " ".join(filter(None, sentences)), hint, evidence, id="no-cure-found")
+
+
+def _what_is_left(result: Result, python: str) -> Fix | None:
+    """Packages are ruled out, which leaves another Python or an edit."""
+    failures = (trial.failure for trial in [result.furthest, *result.notebook.trials] if trial)
+    if not (failure := next(filter(None, failures), None)):
+        return None
+    if wanted := wanted_python(failure):
+        return advice(f"use a Python {wanted} than {python}", "rldoctor setup --prefix NEW_FOLDER")
+    own_lines = [frame for frame in failure.frames if frame.origin == "user"]
+    return advice(f"change {narrative.place(own_lines[-1])}: {own_lines[-1].code}") if own_lines else None
+
+
+def _outcome(trial: Trial) -> str:
+    return f"{describe_changes(trial.plan)}: {trial.failure.summary if trial.failure else 'works'}"
+
+
+def as_json(result: Result) -> dict[str, object]:
+    trials = [
+        {
+            "changes": {change.name: change.after for change in trial.plan.changes},
+            "works": trial.works,
+            "error": trial.failure.summary if trial.failure else None,
+            "outcome": trial.run and trial.run.outcome,
+            "seconds": trial.run and round(trial.run.seconds, 2),
+        }
+        for trial in result.notebook.trials
+    ]
+    return {
+        "cured": result.cure is not None,
+        "recalled": result.recalled,
+        "trials": trials,
+        "refused": result.notebook.refused,
+        "stopped": str(result.stopped) if result.stopped else None,
+        "seconds": round(result.seconds, 1),
+    }

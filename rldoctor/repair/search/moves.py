@@ -1,0 +1,158 @@
+"""A candidate cure as a list of moves, and the complete plan that such a list comes to."""
+
+import contextlib
+import re
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from rldoctor.installers.uv import UvError
+from rldoctor.matrices.lookup import family
+from rldoctor.model.findings import Finding, Remedy, merged
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import covers, normalised, parsed, public
+from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
+from rldoctor.repair.choice import objection
+from rldoctor.repair.plan import Plan, plan_of
+from rldoctor.repair.resolver import Resolver
+from rldoctor.repair.search.errors import RefusedError, meaning_of
+from rldoctor.repair.search.releases import series
+
+
+@dataclass(frozen=True)
+class Move:
+    """One thing to change. What has to follow from it is the resolver's business."""
+
+    remedy: Remedy
+    package: str | None = None  # set if it is about one distribution
+    version: str | None = None  # set if that is pinned, and can so be moved nearer to the installed release
+    restores: tuple[str, ...] = ()  # dotted names that the package has to have
+    spares: frozenset[str] = frozenset()  # packages that nothing needed at the time; they go if they are in the way
+    cured: frozenset[str] | None = None  # if it was seen to end a failure: the packages whose code had failed
+
+    def is_still_needed(self, changed: set[str]) -> bool:
+        """It ended a failure, and the code that failed is still there to fail again."""
+        return self.cured is not None and self.cured.isdisjoint(changed - {self.package})
+
+
+Moves = tuple[Move, ...]
+
+
+def pin(package: str, version: str, restores: tuple[str, ...] = ()) -> Move:
+    return Move(Remedy(require=(f"{package}=={version}",)), package, version, restores)
+
+
+def repinned(move: Move, version: str) -> Move:
+    return replace(move, remedy=Remedy(require=(f"{move.package}=={version}",)), version=version)
+
+
+def from_remedy(remedy: Remedy) -> Move:
+    only = parsed(remedy.require[0]) if remedy == Remedy(require=remedy.require[:1]) and remedy.require else None
+    return Move(remedy, normalised(only.name) if only and not only.extras else None)
+
+
+def combined(earlier: Moves, later: Moves) -> Moves:
+    """A later move of a package takes the place of an earlier one, and inherits the names that it restored."""
+    replaced = {move.package for move in later if move.package}
+    restored = {move.package: move.restores for move in earlier if move.package}
+    inherited = (replace(move, restores=(*restored.get(move.package or "", ()), *move.restores)) for move in later)
+    return tuple(dict.fromkeys([*(move for move in earlier if move.package not in replaced), *inherited]))
+
+
+def in_step_with(distribution: Distribution, packages: Packages) -> list[Distribution]:
+    """Those that are named after it and numbered like it, as jaxlib is for jax. Metadata often fails to tie them."""
+    return [
+        each
+        for each in packages.by_name.values()
+        if each is not distribution and each.name.startswith(family(distribution.name)) and each.from_index
+        if is_movable(each) and series(each.version) == series(distribution.version)
+    ]
+
+
+def is_movable(distribution: Distribution) -> bool:
+    return distribution.from_index and covers(">=0.dev0", distribution.version)
+
+
+class Solver:
+    """It turns moves into a plan that keeps every promise of a repair, or refuses them."""
+
+    def __init__(self, snapshot: Snapshot, target: Finding) -> None:
+        self._snapshot, self._target = snapshot, target
+        self._packages = Packages.of(snapshot)
+        self._plans: dict[Remedy, Plan | RefusedError] = {}
+        self._torch_index_failed = False
+
+    def solve(self, moves: Moves) -> Plan:
+        remedy = merged(*(self._with_companions(move, moves) for move in moves))
+        if remedy not in self._plans:
+            try:
+                self._plans[remedy] = self._plan(remedy, frozenset(name for move in moves for name in move.spares))
+            except RefusedError as refusal:
+                self._plans[remedy] = refusal
+        if isinstance(plan := self._plans[remedy], RefusedError):
+            raise plan
+        return plan
+
+    def _with_companions(self, move: Move, moves: Moves) -> Remedy:
+        installed = self._packages.by_name.get(move.package or "")
+        if not installed or not move.version or Version(move.version) >= Version(installed.version):
+            return move.remedy
+        pinned = {each.package for each in moves}
+        companions = [each.name for each in in_step_with(installed, self._packages) if each.name not in pinned]
+        return replace(move.remedy, require=(*move.remedy.require, *(f"{name}<={move.version}" for name in companions)))
+
+    def _plan(self, remedy: Remedy, spares: frozenset[str]) -> Plan:
+        versions: dict[str, str | None] = {}
+        if remedy.require:
+            try:
+                remedy, versions = self._resolve_on_same_index(remedy) or self._resolve(remedy, spares)
+            except UvError as error:
+                raise meaning_of(error) from error
+        changing = dict.fromkeys([*remedy.remove, *remedy.reinstall]) | versions
+        if reason := objection(self._snapshot, changing, chosen=True):  # the command itself judges another major
+            raise RefusedError(reason)
+        return plan_of(self._snapshot, self._target, remedy, versions)
+
+    def _resolve_on_same_index(self, remedy: Remedy) -> tuple[Remedy, dict[str, str | None]] | None:
+        """A torch from one of PyTorch's own indexes is replaced from there, where that has the release."""
+        torch = self._packages.by_name.get("torch")
+        variant = torch.version.partition("+")[2] if torch else ""
+        pins = [text for text in remedy.require if re.fullmatch(r"torch==[\d.]+", text)]
+        if variant and pins and not remedy.torch_variant and not self._torch_index_failed:
+            require = tuple(f"{text}+{variant}" if text in pins else text for text in remedy.require)
+            try:
+                return self._resolve(replace(remedy, require=require, torch_variant=variant), frozenset())
+            except UvError as error:
+                self._torch_index_failed = not error.unsatisfiable
+        return None
+
+    def _resolve(self, remedy: Remedy, spares: frozenset[str]) -> tuple[Remedy, dict[str, str | None]]:
+        """Frameworks are held still at first. Then they may move too, and last the spares that are in the way go."""
+        with contextlib.suppress(_NoSolutionError):
+            return remedy, self._versions(remedy)
+        remedy = replace(remedy, require=(*remedy.require, *self._held_packages()))
+        while True:
+            try:
+                return remedy, self._versions(remedy)
+            except _NoSolutionError as error:
+                in_the_way = sorted((spares & error.words) - set(remedy.remove))
+                if not in_the_way:
+                    raise
+                remedy = replace(remedy, remove=(*remedy.remove, *in_the_way))
+
+    def _versions(self, remedy: Remedy) -> dict[str, str | None]:
+        try:
+            return Resolver(self._snapshot, remedy).resolve()
+        except UvError as error:
+            raise _NoSolutionError(str(error)) if error.unsatisfiable else error from None
+
+    def _held_packages(self) -> list[str]:
+        """Those that the resolver moves only if they are named."""
+        movable = filter(is_movable, self._packages.by_name.values())
+        return [
+            each.name for each in movable if family(each.name) in FRAMEWORKS or public(each.version) != each.version
+        ]
+
+
+class _NoSolutionError(UvError):
+    pass

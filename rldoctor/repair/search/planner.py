@@ -1,0 +1,100 @@
+"""The way in to the search: it stands in for the usual planner of a repair, and tells what it found."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from rldoctor.base.system.processes import shell_line
+from rldoctor.base.text.wording import shortened
+from rldoctor.diagnose.diagnosis import Diagnosis
+from rldoctor.model.commands import with_commands
+from rldoctor.model.findings import Finding, Remedy, repair
+from rldoctor.model.packages import Packages
+from rldoctor.model.report import Report
+from rldoctor.readers.failures.blame import assign_blame
+from rldoctor.repair.plan import Plan, make_plan
+from rldoctor.repair.search import account
+from rldoctor.repair.search.experiment import Result, search
+from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
+from rldoctor.repair.search.trials import describe_changes
+from rldoctor.repair.session import Request
+
+
+def with_search(request: Request, say: Callable[[str], None], budget: float) -> Request:
+    """The request, planned by trials of its command. Its report has no error only if the command works."""
+    assert request.criteria.command
+    line = shell_line(request.criteria.command.words)
+    say(f"running `{line}` as a trial; what it writes is thrown away")
+    return replace(request, planner=SearchPlanner(request, say, budget))
+
+
+class SearchPlanner:
+    def __init__(self, request: Request, say: Callable[[str], None], budget: float) -> None:
+        self._request, self._say, self._time_left = request, say, budget
+        self._result: Result | None = None
+        self._cured: Finding | None = None  # the failure, with the cure that was found as its fix
+        self._proof = ""
+        self._python = ""  # its minor release
+        self._made_outside: set[Remedy] = set()
+
+    def plan(self, diagnosis: Diagnosis) -> Plan:
+        failure = next((finding for finding in diagnosis.findings if finding.stops_command), None)
+        if failure is None:
+            return self._plan_for_working_command(diagnosis)
+        if self._cured or failure.stands_alone or failure.id in self._request.skip:
+            return Plan()
+        outside = next(filter(is_outside_scratch, remedies_of(failure)), None)
+        if outside:
+            return self._plan_outside_scratch(diagnosis, failure, outside)
+        return self._plan_by_trials(diagnosis, failure)
+
+    def annotate(self, report: Report) -> Report:
+        result, cured = self._result, self._cured
+        if result is None:
+            return report
+        report.fields["search"] = account.as_json(result)
+        if cured:
+            report.findings = [
+                cured if each.stops_command and each.id == cured.id else each for each in report.findings
+            ]
+            report.closing = f"{self._proof}\n{report.closing}"
+        elif not report.ok and not result.lead:
+            after_the_failure = sum(each.stops_command for each in report.findings)
+            report.findings.insert(after_the_failure, account.why_no_cure(result, self._python))
+            report.closing = "The command still fails, and nothing was changed."
+        return report
+
+    def _plan_for_working_command(self, diagnosis: Diagnosis) -> Plan:
+        """What is left to repair is what it does not fail on, such as a GPU that goes unused."""
+        wanted = list(filter(self._request.wants, diagnosis.findings))
+        return Plan() if self._cured else make_plan(diagnosis.snapshot, wanted, self._request.choices)
+
+    def _plan_outside_scratch(self, diagnosis: Diagnosis, failure: Finding, remedy: Remedy) -> Plan:
+        """No trial can show that it cures, so it is made, and the repair then asks for the next step."""
+        if remedy in self._made_outside:
+            return Plan()
+        self._made_outside.add(remedy)
+        return make_plan(diagnosis.snapshot, [replace(failure, fix=repair("", remedy))])
+
+    def _plan_by_trials(self, diagnosis: Diagnosis, failure: Finding) -> Plan:
+        snapshot, command, started = diagnosis.snapshot, self._request.criteria.command, time.monotonic()
+        assert command
+        assert snapshot.run
+        assert snapshot.run.failure
+        self._python = snapshot.interpreter.minor
+        self._say(
+            f"it fails, so trials follow in a scratch environment: {shortened(snapshot.run.failure.summary, 120)}"
+        )
+        self._result = result = search(diagnosis, command, self._time_left, self._say)
+        self._time_left -= time.monotonic() - started
+        if result.cure:
+            plan, packages = result.cure.plan, Packages.of(snapshot)
+            pins = replace(plan.remedy, require=tuple(c.pin for c in plan.changes if c.after and c.after != c.before))
+            fix = repair(f"use {describe_changes(plan, 6)}, with which the command was seen to work", pins)
+            self._cured = with_commands(replace(failure, fix=fix), snapshot)
+            blame = assign_blame(snapshot.run.failure, snapshot.distributions)
+            self._proof = account.cause_and_proof(failure, blame, result, packages)
+            return replace(plan, targets=[self._cured])
+        if result.lead:  # these moves got the program as far as a fault of the system's, which the next round meets
+            return result.lead.trial.plan
+        return Plan()

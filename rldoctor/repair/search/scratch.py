@@ -1,0 +1,98 @@
+"""The environment in which trials run: a clone that takes on one plan at a time."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from rldoctor.base import probes
+from rldoctor.diagnose.collect.distributions import read_distributions
+from rldoctor.diagnose.trial.running import StandIn, run_trial
+from rldoctor.installers.pip import Pip
+from rldoctor.installers.uv import UvError
+from rldoctor.model.failure import Command, Run
+from rldoctor.model.snapshot import Distribution, Interpreter
+from rldoctor.repair import staging
+from rldoctor.repair.errors import RepairError
+from rldoctor.repair.plan import Change, Plan
+from rldoctor.repair.recovery import files
+from rldoctor.repair.search.cloning import clone_environment
+from rldoctor.repair.search.errors import RefusedError, meaning_of
+
+
+class Scratch:
+    """Files are only ever unlinked or linked here, never written into, since the user's environment shares them."""
+
+    def __init__(self, original: Interpreter, folder: Path) -> None:
+        self._original, self._folder = original, folder
+        self._clone = clone_environment(original, folder)
+        self.interpreter = self._clone.interpreter
+        Path(self.interpreter.site[0], probes.OBSERVER_HOOK_FILE).write_text(probes.observer_hook(), encoding="ascii")
+        self._changes: list[Change] = []
+        self._arrived: list[str] = []
+        self._displaced: list[str] = []
+        self.distributions = self._read()
+
+    def take_on(self, plan: Plan) -> None:
+        """Make the clone what the user's environment would be after the plan, with the repair's own staging."""
+        changes = [replace(change, conda_spec=None) for change in plan.changes]  # wheels stand in for conda's builds
+        if changes == self._changes and not plan.remedy.delete:
+            return
+        stray = tuple(map(self.redirected, plan.remedy.delete))
+        plan = replace(plan, changes=changes, remedy=replace(plan.remedy, delete=stray))
+        self._restore()
+        pins = [change.pin for change in plan.downloads]
+        pip = Pip(self.interpreter.executable, exact=pins, index=plan.index, prefix=self._original.prefix)
+        try:
+            incoming = staging.stage(pip, (), self.interpreter, str(self._folder / "stage"))
+        except RepairError as error:
+            cause = error.__cause__
+            raise meaning_of(cause) if isinstance(cause, UvError) else RefusedError(str(error)) from error
+        leaving = [*staging.outgoing(plan, self.interpreter), *filter(os.path.lexists, incoming)]
+        self._changes, self._arrived, self._displaced = changes, list(incoming), list(dict.fromkeys(leaving))
+        self._remove(self._displaced)
+        for path, staged in incoming.items():
+            files.move(staged, path)
+        self.distributions = self._read()
+
+    def run(self, command: Command) -> Run:
+        """Run a command here, with every mention of the original environment turned into one of the clone."""
+        variables = {name: self.redirected(value) for name, value in os.environ.items()}
+        words = tuple(self._redirected_word(word, command.folder) for word in command.words)
+        stand_in = StandIn(self._original, self._clone.renames)
+        run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
+        run.command = list(command.words)
+        run.writes = [path.replace(self.interpreter.prefix, self._original.prefix) for path in run.writes]
+        if run.failure:
+            run.failure.command = run.command
+        return run
+
+    def redirected(self, text: str) -> str:
+        for old, new in self._clone.renames.items():
+            text = re.sub(rf"(?<![\w.-]){re.escape(old)}(?![\w.-])", new.replace("\\", r"\\"), text)
+        return text
+
+    def _redirected_word(self, word: str, folder: str) -> str:
+        """A relative path such as .venv/bin/python names the original too."""
+        absolute = os.path.abspath(os.path.join(folder, word))
+        if os.path.dirname(word) and os.path.isfile(absolute) and self.redirected(absolute) != absolute:
+            return self.redirected(absolute)
+        return self.redirected(word)
+
+    def _restore(self) -> None:
+        self._remove(self._arrived)
+        for path in self._displaced:
+            if (original := self._clone.original_of(path)) and os.path.lexists(original):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                Path(path).unlink(missing_ok=True)
+                self._clone.linker.link(original, path)
+        self._changes, self._arrived, self._displaced = [], [], []
+        self.distributions = self._read()
+
+    def _remove(self, paths: list[str]) -> None:
+        for path in paths:
+            Path(path).unlink(missing_ok=True)
+        files.tidy(paths, [self.interpreter.prefix, self.interpreter.scripts, *self.interpreter.site])
+
+    def _read(self) -> list[Distribution]:
+        return [each.facts for each in read_distributions(self.interpreter, [])]

@@ -1,0 +1,154 @@
+"""From moves that work to the least that do: drop those that are not needed, and bring the rest near."""
+
+from collections.abc import Callable, Sequence
+
+from packaging.version import Version
+
+from rldoctor.model.packages import Packages
+from rldoctor.model.requirements import public
+from rldoctor.readers.failures.blame import assign_blame
+from rldoctor.repair.search.errors import RefusedError, UnbuildableError
+from rldoctor.repair.search.moves import Move, Moves, is_movable, repinned
+from rldoctor.repair.search.releases import Releases, series
+from rldoctor.repair.search.suspects import rank_suspects
+from rldoctor.repair.search.trials import Laboratory, Trial
+
+Verdict = bool | None  # None where a release can't be installed, which says nothing about its neighbours
+
+
+def last_that_holds(versions: Sequence[str], holds: Callable[[str], Verdict]) -> int:
+    """Bisect versions that run from good to bad. Gives the index of the last good one, or -1."""
+    open_question, last = list(range(len(versions))), -1
+    while open_question:
+        middle = len(open_question) // 2
+        verdict = holds(versions[open_question[middle]])
+        if verdict is None:
+            del open_question[middle]
+        elif verdict:
+            last, open_question = open_question[middle], open_question[middle + 1 :]
+        else:
+            open_question = open_question[:middle]
+    return last
+
+
+class Shrinker:
+    """`best` works at every moment, so it can be used even if the budget runs out."""
+
+    def __init__(self, laboratory: Laboratory, releases: Releases, working: Trial) -> None:
+        self._laboratory, self._releases, self.best = laboratory, releases, working
+        snapshot = laboratory.before.snapshot
+        self._packages = Packages.of(snapshot)
+
+    def shrink(self) -> None:
+        self._drop_needless_moves()
+        for package in [move.package for move in self.best.moves if move.version]:
+            installed = self._packages.by_name.get(package or "")
+            if installed and is_movable(installed) and self._move_of(installed.name):
+                self._bring_near(installed.name, public(installed.version))
+
+    def _attempt(self, moves: Moves) -> Trial | None:
+        try:
+            trial = self._laboratory.trial(moves)
+        except RefusedError:
+            return None
+        if trial.works:
+            self.best = trial
+        return trial
+
+    def _drop_needless_moves(self) -> None:
+        """Find the shortest run of the likeliest moves that works. Its last move is needed; repeat with the rest."""
+        changed = {change.name for change in self.best.plan.changes}
+        needed: Moves = tuple(move for move in self.best.moves if move.is_still_needed(changed))
+        doubtful = [move for move in self.best.moves if move not in needed]
+        while doubtful:
+            without = self._attempt(needed)
+            if without and without.works:
+                return
+            doubtful = self._likeliest_first(doubtful, without or self.best)
+            count = self._shortest_working_run(needed, doubtful)
+            needed, doubtful = (*needed, doubtful[count - 1]), doubtful[: count - 1]
+
+    def _shortest_working_run(self, needed: Moves, doubtful: list[Move]) -> int:
+        """The cure is usually among the first few, so the count doubles from one before it is bisected."""
+        fails, works = 0, len(doubtful)
+        while works - fails > 1:
+            count = min(max(2 * fails, 1), (fails + works) // 2)
+            trial = self._attempt((*needed, *doubtful[:count]))
+            fails, works = (fails, count) if trial and trial.works else (count, works)
+        return works
+
+    def _likeliest_first(self, moves: list[Move], trial: Trial) -> list[Move]:
+        ranked = sorted(trial.imported)
+        wants_module = False
+        if trial.failure:
+            blame = assign_blame(trial.failure, self._laboratory.before.snapshot.distributions)
+            ranked = rank_suspects(blame, self._packages, trial.imported | self.best.imported)
+            wants_module = bool(blame.absent_module)
+
+        def rank(move: Move) -> int:
+            if move.package not in self._packages.by_name:  # it adds something
+                return -1 if wants_module or not move.version else len(ranked) + 1
+            return ranked.index(move.package) if move.package in ranked else len(ranked)
+
+        return sorted(moves, key=rank)
+
+    def _move_of(self, package: str) -> Move | None:
+        return next((move for move in self.best.moves if move.package == package and move.version), None)
+
+    def _with(self, package: str, version: str) -> Moves:
+        return tuple(repinned(move, version) if move.package == package else move for move in self.best.moves)
+
+    def _bring_near(self, package: str, installed: str) -> None:
+        """Where the fault is a missing name, imports find the boundary, and one run of the command confirms it."""
+        move = self._move_of(package)
+        assert move
+        assert move.version
+
+        def has_names(version: str) -> Verdict:
+            return _verdict(lambda: self._laboratory.has_names(self._with(package, version), move.restores))
+
+        def works(version: str) -> Verdict:
+            def attempt() -> bool:
+                trial = self._laboratory.trial(self._with(package, version))
+                self.best = trial if trial.works else self.best
+                return trial.works
+
+            return _verdict(attempt) if self._move_of(package) else False
+
+        failing = installed
+        if move.restores and has_names(move.version):
+            failing = self._boundary(package, move.version, installed, has_names)
+            if works(failing):
+                return
+        self._boundary(package, move.version, failing, works)
+
+    def _boundary(self, package: str, good: str, bad: str, holds: Callable[[str], Verdict]) -> str:
+        """The last good release on the way to a bad one. Series are bisected first, and then the releases of one."""
+        going_back = Version(good) < Version(bad)
+
+        def listed(*, by_series: bool) -> list[str]:
+            found = self._releases.between(package, *sorted([good, bad], key=Version), by_series=by_series)
+            return sorted(found, key=Version, reverse=not going_back)
+
+        def narrowed(versions: list[str]) -> tuple[str, str]:
+            last = last_that_holds(versions, holds)
+            return [good, *versions][last + 1], [*versions, bad][last + 1]
+
+        newer_end = series(bad if going_back else good)
+        good, bad = narrowed([version for version in listed(by_series=True) if series(version) != newer_end])
+        versions = listed(by_series=False)
+        # A series most often parts from the one before with its first release, so one look at that may settle it.
+        if versions and series(good) != series(bad):
+            first = min(versions, key=Version)
+            if holds(first) is (not going_back):
+                return good if going_back else first
+        return narrowed(versions)[0]
+
+
+def _verdict(question: Callable[[], bool]) -> Verdict:
+    try:
+        return question()
+    except UnbuildableError:
+        return None
+    except RefusedError:
+        return False

@@ -1,0 +1,179 @@
+"""Trying a list of moves in the scratch environment, once, within the budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from rldoctor.base import probes
+from rldoctor.base.system import processes
+from rldoctor.base.text.wording import listed, shortened
+from rldoctor.diagnose.collect.snapshot import take_snapshot
+from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, judge
+from rldoctor.matrices.lookup import family
+from rldoctor.model.failure import Command, Failure, Run
+from rldoctor.model.findings import Finding
+from rldoctor.model.requirements import is_cuda_part, normalised, parsed
+from rldoctor.model.snapshot import FRAMEWORKS
+from rldoctor.repair.plan import Change, Plan
+from rldoctor.repair.search.errors import OutOfTimeError, RefusedError, SearchStoppedError
+from rldoctor.repair.search.moves import Moves, Solver, combined, from_remedy
+from rldoctor.repair.search.scratch import Scratch
+
+_IMPORT_SECONDS = 120
+_IGNORED = (
+    "the command did not use the environment that was examined, so trials of it would prove nothing. Give the "
+    "interpreter that it does use with --python, and call that `python` in the command"
+)
+_NO_TRIAL_GETS_PAST = {
+    "input": "the program waits for input, which a trial can't give",
+    "denied-write": "the program changes a file that a trial must leave as it is",
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    moves: Moves
+    plan: Plan
+    run: Run | None = None  # None until it has been run
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.run.failure if self.run else None
+
+    @property
+    def works(self) -> bool:
+        return self.failure is None
+
+    @property
+    def imported(self) -> frozenset[str]:
+        return frozenset(self.run.imported if self.run else ())
+
+
+@dataclass
+class Notebook:
+    """What a search did, for its report."""
+
+    trials: list[Trial] = field(default_factory=list)  # one for each run of the user's command
+    refused: list[str] = field(default_factory=list)  # the ideas that could not be tried, and why
+
+
+def describe_changes(plan: Plan, most: int = 4) -> str:
+    """The changes that were asked for come before those that follow from them."""
+    asked = list(filter(None, map(parsed, plan.remedy.require)))
+    extras = [f"{need.name}[{','.join(sorted(need.extras))}]" for need in asked if need.extras]
+    bounded = {normalised(need.name) for need in asked if need.specifier}
+    changes = sorted(
+        plan.changes, key=lambda each: (each.name not in bounded, not each.before, is_cuda_part(each.name))
+    )
+    words = (f"{change.name} {change.after}" if change.after else f"no {change.name}" for change in changes)
+    return listed([*extras, *words], most) or "nothing changed"
+
+
+class Laboratory:
+    def __init__(
+        self, before: Diagnosis, command: Command, scratch: Scratch, notebook: Notebook, say: Callable[[str], None]
+    ) -> None:
+        """`before` is the diagnosis of the user's environment, in which the command failed."""
+        assert before.snapshot.run
+        self.before, self.notebook, self._scratch, self._say = before, notebook, scratch, say
+        self._solver = Solver(before.snapshot, before.findings[0])
+        self._command = replace(command, earlier_failure=before.snapshot.run)
+        self._guards: list[Command] = []
+        self.unchanged = Trial((), Plan(), before.snapshot.run)
+        self._known: dict[tuple[Change, ...], Trial] = {(): self.unchanged}
+
+    def trial(self, moves: Moves) -> Trial:
+        """Raises RefusedError if the moves can't be made. Moves that come to a known plan cost no run."""
+        plan = self._solver.solve(moves)
+        if (key := tuple(plan.changes)) not in self._known:
+            if cure := self._cure_for_lost_gpu(plan):
+                moves = combined(tuple(m for m in moves if family(m.package or "") not in FRAMEWORKS), cure)
+                plan = self._solver.solve(moves)
+                if self._lost_gpu(plan):
+                    raise RefusedError("no build of that release can use this GPU")
+            self._known[key] = self._known.get(tuple(plan.changes)) or self.repeat(Trial(moves, plan))
+            return self._known[key]
+        known = self._known[key]
+        return replace(known, moves=moves) if known.plan.changes == plan.changes else known
+
+    def repeat(self, trial: Trial) -> Trial:
+        """Run the command, whatever is known already."""
+        self._scratch.take_on(trial.plan)
+        run = self._run(self._command)
+        obstacle = run.failure.obstacle if run.failure else None
+        if obstacle == "other-environment":
+            raise SearchStoppedError(_IGNORED)
+        trial = replace(trial, run=self._with_guards(run))
+        self.notebook.trials.append(trial)
+        outcome = f"fails: {shortened(trial.failure.summary, 90)}" if trial.failure else "works"
+        self._say(f"trial {len(self.notebook.trials)}, {describe_changes(trial.plan)}: {outcome}")
+        if run.failure and obstacle in _NO_TRIAL_GETS_PAST:
+            reason = f"{_NO_TRIAL_GETS_PAST[obstacle]} ({shortened(run.failure.summary, 200)})"
+            raise SearchStoppedError(f"with {describe_changes(trial.plan)} the failure is gone, but then {reason}")
+        return trial
+
+    def has_names(self, moves: Moves, names: tuple[str, ...]) -> bool:
+        """Whether imports find these names after the moves. It spares a run of the user's command."""
+        self._scratch.take_on(self._solver.solve(moves))
+        lookup = Command(("python", probes.script("names"), *names), _IMPORT_SECONDS, self._command.folder)
+        return self._run(lookup).failure is None
+
+    def guard(self, trial: Trial, module: str) -> Trial:
+        """From now on, a trial works only if this module imports too. Gives that trial's new result."""
+        self._guards.append(Command(("python", "-c", f"import {module}"), _IMPORT_SECONDS, self._command.folder))
+        self._known = {key: each for key, each in self._known.items() if not each.works}
+        self._scratch.take_on(trial.plan)
+        assert trial.run
+        self._known[tuple(trial.plan.changes)] = again = replace(trial, run=self._with_guards(trial.run))
+        return again
+
+    def examine(self, trial: Trial, *, live: bool = False) -> Diagnosis:
+        """Diagnose the scratch environment as that trial left it, with no finding left out."""
+        self._scratch.take_on(trial.plan)
+        snapshot = take_snapshot(self._scratch.interpreter.executable, live=live, driver=self.before.snapshot.driver)
+        snapshot.project = self.before.snapshot.project
+        if trial.failure:
+            snapshot.run = trial.run
+        if processes.time_left() <= 0:  # its probes were cut short
+            raise OutOfTimeError
+        return judge(snapshot, Criteria())
+
+    def _with_guards(self, run: Run) -> Run:
+        """A run that works is given the failure of the first guard that does not."""
+        if not run.works:
+            return run
+        for guard in self._guards:
+            guarded = self._run(guard)
+            if not guarded.works:
+                return replace(run, outcome=guarded.outcome, failure=guarded.failure)
+        return run
+
+    def _run(self, command: Command) -> Run:
+        """A command that the budget cuts short has shown nothing."""
+        if processes.time_left() <= 0:
+            raise OutOfTimeError
+        run = self._scratch.run(command)
+        if run.outcome == "unproven" and processes.time_left() <= 0:
+            raise OutOfTimeError
+        return run
+
+    def _cure_for_lost_gpu(self, plan: Plan) -> Moves:
+        """Another build of the same release may keep the GPU. Without one, the plan is refused."""
+        if not (loss := self._lost_gpu(plan)):
+            return ()
+        if not loss.fix or not loss.fix.automatic or loss.fix.remedies[0].system:
+            raise RefusedError(f"it would cost the GPU: {loss.title}")
+        return (from_remedy(loss.fix.remedies[0]),)
+
+    def _lost_gpu(self, plan: Plan) -> Finding | None:
+        """A finding about the GPU that the plan brings, judged from the new files before anything is run."""
+        names = [change.name for change in plan.changes]
+        touches_gpu = any(is_cuda_part(name) or family(name).startswith(FRAMEWORKS) for name in names)
+        if not self.before.snapshot.driver.gpus or not touches_gpu:
+            return None
+        lost_already = {family(each.packages[0]) for each in _gpu_losses(self.before) if each.packages}
+        losses = _gpu_losses(self.examine(Trial((), plan)))
+        return next((each for each in losses if each.packages and family(each.packages[0]) not in lost_already), None)
+
+
+def _gpu_losses(diagnosis: Diagnosis) -> list[Finding]:
+    return [each for root in diagnosis.findings for each in (root, *root.symptoms) if each.costs_gpu]

@@ -1,0 +1,1 @@
+"""`matrix`: judging, and really building, each cell of a matrix of releases."""

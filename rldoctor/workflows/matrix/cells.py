@@ -1,0 +1,123 @@
+"""A matrix file and its cells."""
+
+import hashlib
+import itertools
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from rldoctor.base.errors import UsageError
+from rldoctor.base.text.reading import parse_toml, read_text
+from rldoctor.diagnose.preinstall import releases
+from rldoctor.diagnose.preinstall.machine import Machine, describe_machine
+from rldoctor.hardware.catalogue import torch_rows
+from rldoctor.model.findings import Finding, Location
+from rldoctor.readers.specs.model import Pin, pin_of
+
+FORMAT_VERSION, MOST_CELLS = 1, 5000
+MACHINE_KEYS = ("python", "platform", "cuda", "driver", "gpu")
+Status = Literal["passed", "failed", "skipped", "unknown"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: dict[str, str]
+    machine: Machine
+    pins: list[Pin]
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.values.items())
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(repr(sorted(self.values.items())).encode()).hexdigest()[:10]
+
+    def result(self, status: Status, reason: str = "", findings: list[Finding] | None = None) -> "Result":
+        return Result(self.id, self.name, self.values, status, reason, [each.as_json() for each in findings or []])
+
+
+@dataclass(frozen=True)
+class Result:
+    """A cell as the JSON report has it, and as `matrix run --resume` keeps it."""
+
+    id: str
+    name: str
+    values: dict[str, str]
+    status: Status
+    reason: str
+    findings: list[dict[str, object]]
+
+
+def read_cells(path: Path, defaults: dict[str, str | None]) -> list[Cell]:
+    """`defaults` are the flags' values for the machine's keys, for those that the file leaves out."""
+    document = parse_toml(read_text(path, 1_000_000), path)
+    if document.get("format", 1) != FORMAT_VERSION:
+        raise UsageError(f"{path} has format {document['format']}, and this rldoctor reads up to {FORMAT_VERSION}")
+    if not isinstance(document.get("matrix"), dict) or not document["matrix"]:
+        raise UsageError(f"{path} has no [matrix] table with values in it")
+    axes = {
+        key.lower() if key.lower() in MACHINE_KEYS else key: _axis(key, values, path)
+        for key, values in document["matrix"].items()
+    }
+    if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
+        raise UsageError(f"{path} has {count:,} cells, and the limit is {MOST_CELLS:,}")
+    return [_cell(dict(zip(axes, values, strict=True)), defaults, path) for values in itertools.product(*axes.values())]
+
+
+def _axis(key: str, values: object, path: Path) -> list[str]:
+    items = values if isinstance(values, list) else [values]
+    if not items or not all(type(item) in (str, int) for item in items):
+        raise UsageError(
+            f'{key} in {path} must be a list of strings, such as ["3.10"]; unquoted, 3.10 is the number 3.1'
+        )
+    return list(dict.fromkeys(str(item).strip() for item in items))
+
+
+def _cell(values: dict[str, str], defaults: dict[str, str | None], path: Path) -> Cell:
+    said = {**defaults, **values}
+    machine = describe_machine(None, said.get("gpu"), said.get("driver"), said.get("python"), said.get("platform"))
+    cuda = re.fullmatch(r"cpu|(?:cu(?=\d{3})|)(\d\d)\.?(\d)?", values.get("cuda", "cpu").lower())
+    if not cuda:
+        raise UsageError(f"cuda in {path} must be like 12.6, cu126 or cpu, not {values['cuda']!r}")
+    pins = []
+    for key, value in values.items():
+        if key not in MACHINE_KEYS and value != "none":
+            pin = _settled(_pin(key, value, path), machine)
+            pins.append(_for_cuda(pin, cuda) if "cuda" in values else pin)
+    return Cell(values, machine, pins)
+
+
+def _pin(package: str, value: str, path: Path) -> Pin:
+    if value in ("latest", "*"):
+        specifier = ""
+    elif re.fullmatch(r"\d+(\.\d+)?", value):
+        specifier = f"=={value}.*"
+    else:
+        specifier = f"=={value}" if value[:1].isdigit() else value
+    pin = pin_of(package + specifier, Location(str(path), 1))
+    if pin is None or pin.url or (not pin.specifier and value not in ("latest", "*")):
+        raise UsageError(f"{package} = {value!r} in {path} is not a package and a version")
+    return pin
+
+
+def _settled(pin: Pin, machine: Machine) -> Pin:
+    """1.26 means its last release."""
+    if not pin.specifier.endswith(".*"):
+        return pin
+    rows = releases.candidates(pin.name, pin.specifier, machine.interpreter(machine.python))
+    rows = rows or [row for row in releases.releases(pin.name) if f"{row.version}.".startswith(pin.specifier[2:-1])]
+    return replace(pin, specifier=f"=={rows[0].version}") if rows else pin
+
+
+def _for_cuda(pin: Pin, cuda: re.Match[str]) -> Pin:
+    if pin.name == "torch" and cuda[1]:
+        rows = [row for row in torch_rows(pin.version or "") if row.variant.startswith(f"cu{cuda[1]}{cuda[2] or ''}")]
+        from_pypi = any(row.on_pypi for row in rows)
+        return pin if from_pypi else replace(pin, variant=rows[-1].variant if rows else f"cu{cuda[1]}{cuda[2] or 0}")
+    if pin.name == "torch":
+        return replace(pin, variant="cpu")
+    extra = {"jax": f"cuda{cuda[1]}", "tensorflow": "and-cuda"}.get(pin.name) if cuda[1] else None
+    return replace(pin, extras=pin.extras | {extra}) if extra else pin

@@ -1,0 +1,133 @@
+"""`matrix run`: a real environment for each cell."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+
+from rldoctor.base.errors import UsageError
+from rldoctor.base.system import processes
+from rldoctor.base.system.folders import cache_folder
+from rldoctor.base.text.reading import peek
+from rldoctor.base.text.wording import last_line
+from rldoctor.base.text.writing import write_text
+from rldoctor.diagnose.diagnosis import Criteria, examine
+from rldoctor.diagnose.preinstall.pythons import interpreter_request
+from rldoctor.diagnose.preinstall.releases import releases
+from rldoctor.diagnose.trial.activation import activated
+from rldoctor.diagnose.trial.running import run_trial
+from rldoctor.installers.source_archives import failed_build
+from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.model.commands import torch_index
+from rldoctor.model.failure import Command, Run
+from rldoctor.readers.interpreter import find_python
+from rldoctor.workflows.matrix.cells import Cell, Result
+
+_LEAST_FREE_BYTES = 1e9
+
+
+@dataclass(frozen=True)
+class Runner:
+    test: tuple[str, ...] = ()
+    bench: bool = False
+    static: bool = False
+    resume: bool = False
+    keep: bool = False
+    timeout: float = 1800.0
+    say: Callable[[str], None] = lambda text: None
+
+    def run_all(self, cells: list[Cell], jobs: int) -> list[Result]:
+        (cache_folder() / "matrix").mkdir(parents=True, exist_ok=True)
+        return processes.in_parallel(self._remembered, cells, jobs)
+
+    def _remembered(self, cell: Cell) -> Result:
+        key = repr([os.getcwd(), cell.id, cell.machine, self.test, self.bench, self.static])
+        record = cache_folder() / "matrix" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+        try:
+            result = Result(**json.loads(peek(record) if self.resume else ""))
+        except (ValueError, TypeError):
+            result = self._run(cell)
+            # A cell whose processes were killed by an interruption has not failed.
+            if result.status != "skipped" and "SIGKILL" not in result.reason:
+                write_text(record, json.dumps(asdict(result)))
+        self.say(f"{result.status}: {cell.name}")
+        return result
+
+    def _run(self, cell: Cell) -> Result:
+        if cell.machine.platform != sys.platform:
+            return cell.result("skipped", f"It is for {cell.machine.platform}, and this machine is {sys.platform}.")
+        if shutil.disk_usage(cache_folder()).free < _LEAST_FREE_BYTES:
+            return cell.result("skipped", "The disk is full.")
+        folder = tempfile.mkdtemp(prefix=f"{cell.id}-", dir=cache_folder() / "matrix")
+        try:
+            return self._build(cell, folder) or self._judge(cell, find_python(folder))
+        except UsageError as error:
+            return cell.result("skipped", str(error))
+        finally:
+            if self.keep:
+                self.say(f"kept {folder}")
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _build(self, cell: Cell, folder: str) -> Result | None:
+        python = interpreter_request(cell.values.get("python", cell.machine.python))
+        try:
+            run_uv(["venv", "--no-project", f"--python={python}", folder])
+        except UvError as error:
+            return cell.result("skipped", f"Python {cell.machine.python} is not available: {error.reason}")
+        variant = next((pin.variant for pin in cell.pins if pin.variant), None)
+        pins = [
+            replace(pin, specifier=f"{pin.specifier}+{variant}") if pin.variant and pin.version else pin
+            for pin in cell.pins
+        ]
+        # A compiled package is not built from source: that takes long, and says nothing of the release's wheels.
+        wheels = [
+            f"--only-binary={pin.name}"
+            for pin in pins
+            if any("source" not in row.linux for row in releases(pin.name)[:1])
+        ]
+        try:
+            if pins:
+                run_uv(
+                    ["pip", "install", f"--python={find_python(folder)}", *wheels, "--", *map(str, pins)],
+                    index=variant and torch_index(variant),
+                )
+        except UvError as error:
+            ours = error.unsatisfiable or failed_build(error)
+            return cell.result("failed" if ours else "skipped", f"It could not be installed: {error.reason}")
+        return None
+
+    def _judge(self, cell: Cell, python: str) -> Result:
+        """A described card is judged from the builds' files, since nothing can run on it here."""
+        described = cell.machine.driver.visible == ["described"] or "gpu" in cell.values
+        diagnosis = examine(
+            python, Criteria(static=self.static or described), driver=cell.machine.driver if described else None
+        )
+        snapshot, findings = diagnosis.snapshot, [each for each in diagnosis.findings if each.id != "foreign-pip"]
+        if error := next((each for each in findings if each.severity == "error"), None):
+            return cell.result("failed", error.cause, findings)
+        if self.bench:
+            command = [sys.executable, "-m", "rldoctor", "bench", f"--python={python}", "--steps=200"]
+            done = processes.run(command, timeout=self.timeout, env=activated(snapshot.interpreter))
+            if not done.ok:
+                said = last_line(done.stdout) or last_line(done.stderr)
+                return cell.result("failed", f"The bench {done.ending}: {said}", findings)
+        if self.test:
+            test = Command(self.test, self.timeout, patience=0)
+            try:
+                run = run_trial(test, snapshot.interpreter, snapshot.distributions)
+            except UsageError as error:
+                return cell.result("failed", f"The test command could not be run: {error}", findings)
+            if run.outcome != "finished":
+                return cell.result("failed", f"The test command {_how_it_ended(run)}", findings)
+        return cell.result("passed", findings=findings)
+
+
+def _how_it_ended(run: Run) -> str:
+    if not run.failure or run.failure.obstacle == "time" or not run.failure.ending:
+        return "did not finish in time"
+    return f"{run.failure.ending}: {last_line(run.failure.output)}"

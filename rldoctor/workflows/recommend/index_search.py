@@ -1,0 +1,143 @@
+"""The newest set of releases on the index in which the rules find no fault on a machine.
+
+uv resolves, the rules judge the result, and each fault becomes one more limit for uv's next try.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from rldoctor.base.system.debug import debug
+from rldoctor.diagnose.diagnosis import Criteria, judge
+from rldoctor.diagnose.preinstall import releases
+from rldoctor.diagnose.preinstall.forecast import FOUNDATIONS, Forecast
+from rldoctor.diagnose.preinstall.machine import Machine
+from rldoctor.diagnose.preinstall.prediction import predict
+from rldoctor.diagnose.preinstall.resolution import Resolution, Resolver
+from rldoctor.diagnose.preinstall.vetting import vet_forecast
+from rldoctor.matrices.lookup import family, numbers
+from rldoctor.model.findings import Finding
+from rldoctor.model.requirements import public
+from rldoctor.model.snapshot import FRAMEWORKS
+from rldoctor.readers.specs.model import Pin, Spec, pin_of
+from rldoctor.workflows.recommend.table_search import COMMAND_LINE, TableSearch, is_obstacle
+
+_MOST_RESOLVES = 30
+
+
+@dataclass(frozen=True)
+class Attempt:
+    wanted: tuple[Pin, ...]
+    limits: tuple[Pin, ...] = ()
+
+    def limited(self, *limits: Pin) -> "Attempt":
+        return replace(self, limits=(*self.limits, *(replace(pin, constraint=True) for pin in limits)))
+
+
+class IndexSearch:
+    def __init__(self, machine: Machine, resolver: Resolver) -> None:
+        self._machine, self._resolver, self._tables = machine, resolver, TableSearch(machine)
+        self._python = machine.interpreter(machine.python)
+        self._only_wheels: tuple[str, ...] = ()
+        self.obstacle: Finding | None = None  # the first thing that stood in the way
+
+    def find(self, wanted: list[Pin]) -> list[Pin] | None:
+        """Pins what was named, the stack under it, and whatever had to be held back."""
+        self.obstacle, self._only_wheels = None, ()
+        pending, tried = [Attempt(tuple(wanted))], set[Attempt]()
+        while pending and len(tried) < _MOST_RESOLVES:
+            attempt = pending.pop()
+            if attempt in tried:
+                continue
+            tried.add(attempt)
+            resolution = self._resolve(attempt)
+            if resolution.failure and resolution.failure.id == "index-unreachable":
+                self.obstacle = resolution.failure
+                return None
+            if resolution.failure:
+                self.obstacle = self.obstacle or resolution.failure
+                continue
+            pins = [self._best_build(pin) for pin in resolution.pins]
+            # NVIDIA's wheels that an extra asks for must be resolved too.
+            if extras := [pin for pin, plain in zip(pins, resolution.pins, strict=True) if pin.extras != plain.extras]:
+                pending += self._with_extras(attempt, extras)
+                continue
+            predicted = predict(Spec(pins, complete=True), self._machine, self._machine.python)
+            fault = self._fault(predicted) or self._needs_another_index(pins, attempt)
+            if fault is None:
+                return self._worth_pinning(pins, attempt)
+            debug(f"not recommended: {fault.cause}")
+            self.obstacle = self.obstacle or fault
+            pending += reversed(list(self._ways_around(fault, predicted, attempt)))
+        return None
+
+    def _resolve(self, attempt: Attempt) -> Resolution:
+        """PyPI's build of torch stands in for the others, which differ only in NVIDIA's wheels."""
+        pins = [replace(pin, specifier=public(pin.specifier)) for pin in attempt.wanted]
+        resolution = self._resolver.resolve(Spec([*pins, *attempt.limits]), only_wheels=self._only_wheels)
+        if not resolution.failure and not attempt.limits:
+            # A limit must not send uv back to a release from before the package had wheels.
+            built = {release.partition(" ")[0] for release in resolution.from_source}
+            self._only_wheels = tuple(pin.name for pin in pins if pin.name not in built)
+        tagged = {pin.name: pin for pin in attempt.wanted if "+" in pin.specifier}
+        return replace(resolution, pins=[tagged.get(pin.name, pin) for pin in resolution.pins])
+
+    def _best_build(self, pin: Pin) -> Pin:
+        if pin.name not in FRAMEWORKS:
+            return pin
+        return next((each for each in self._tables.options(pin, pin.specifier) if each.name == pin.name), pin)
+
+    def _with_extras(self, attempt: Attempt, builds: list[Pin]) -> list[Attempt]:
+        asked = {pin.name: pin for pin in attempt.wanted}
+        for build in builds:
+            asked[build.name] = replace(asked.get(build.name, Pin(build.name, "", COMMAND_LINE)), extras=build.extras)
+        # An older release may lack the extra, so the one in hand is the floor of this try, and not of the next.
+        floors = [replace(build, extras=frozenset()) for build in builds]
+        older = attempt.limited(*(_before(build.name, build.version or "") for build in builds))
+        return [older, replace(attempt, wanted=tuple(asked.values())).limited(*floors)]
+
+    def _fault(self, predicted: Forecast) -> Finding | None:
+        findings = vet_forecast(predicted, Criteria())
+        return next((finding for finding in findings if is_obstacle(finding, self._machine)), None)
+
+    def _needs_another_index(self, pins: list[Pin], attempt: Attempt) -> Finding | None:
+        """A wheel that is compiled against torch is made for PyPI's build, so that build is sought first."""
+        torch = next((pin for pin in pins if pin.name == "torch" and "+cu" in pin.specifier), None)
+        is_settled = any(pin.name == "torch" and pin.specifier for pin in (*attempt.wanted, *attempt.limits))
+        if torch is None or is_settled:
+            return None
+        cause = f"PyPI's build of torch {torch.version} does not suit this driver and card."
+        return Finding("error", "PyPI's torch does not fit", cause, packages=("torch",))
+
+    def _ways_around(self, fault: Finding, predicted: Forecast, attempt: Attempt) -> Iterator[Attempt]:
+        """Yields the next tries, likeliest first."""
+        versions = {each.name: each.version for each in predicted.snapshot.distributions}
+        blamed = [name for each in fault.packages for name in predicted.brought_by.get(each, [each])]
+        if "torch" in blamed and all(pin.name != "torch" for pin in attempt.limits):
+            yield from map(attempt.limited, self._fitting_torches())
+        for finding in judge(predicted.snapshot, Criteria()).findings:
+            for remedy in finding.fix.remedies if finding.fix and finding.title == fault.title else ():
+                limits = [pin for line in remedy.require if (pin := pin_of(line, COMMAND_LINE))]
+                if limits and not any(pin.extras or family(pin.name) in FRAMEWORKS for pin in limits):
+                    yield attempt.limited(*limits)
+        yield from (attempt.limited(_before(name, versions[name])) for name in reversed(blamed) if versions.get(name))
+
+    def _fitting_torches(self) -> Iterator[Pin]:
+        """Yields a limit to the releases whose PyPI build fits, and then one to those with any build that does."""
+        torch = Pin("torch", "", COMMAND_LINE)
+        builds = [pin.version or "" for pin in self._tables.options(torch, "")]
+        every = {numbers(row.version)[:2] for row in releases.releases("torch")}
+        for versions in ([each for each in builds if "+" not in each], builds):
+            if fitting := {numbers(version)[:2] for version in versions}:
+                (major, minor), excluded = max(fitting), sorted(every - fitting)
+                clauses = [f"<{major}.{minor + 1}", *("!={}.{}.*".format(*each) for each in excluded)]
+                yield replace(torch, specifier=",".join(clauses))
+
+    def _worth_pinning(self, pins: list[Pin], attempt: Attempt) -> list[Pin]:
+        order = [*(pin.name for pin in attempt.wanted), *FOUNDATIONS, *(pin.name for pin in attempt.limits)]
+        by_name = {pin.name: pin for pin in pins}
+        return [by_name[name] for name in dict.fromkeys(order) if name in by_name]
+
+
+def _before(name: str, version: str) -> Pin:
+    """A limit to the minor releases before this one."""
+    return Pin(name, "<" + ".".join(map(str, numbers(version)[:2])), COMMAND_LINE)

@@ -1,0 +1,54 @@
+"""Getting a package to build from source, and telling what the machine lacks when it will not."""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from rldoctor.installers.source_archives import FailedBuild, day_of_its_tools
+from rldoctor.installers.uv import UvError
+from rldoctor.matrices.lookup import source_builds
+from rldoctor.matrices.tables import SystemPackage, table
+from rldoctor.workflows.setup.pythons import Python
+from rldoctor.workflows.setup.resolving import Sources, write_lines
+
+_SAYS_ABSENT = re.compile(r".*(?:No such file|not found|unable to execute|Cannot find|Could not find).*", re.IGNORECASE)
+_HEADER_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
+
+
+def days_of_tools(build: FailedBuild, python: Python) -> Iterator[date | None]:
+    """The days whose setuptools and Cython are worth a try: the package's own, and then today."""
+    if day := day_of_its_tools(build.name, build.version, python.minor):
+        yield day
+    yield None
+
+
+def prepare_metadata(build: FailedBuild, python: Python, sources: Sources) -> bool:
+    """Read a source archive's metadata with other tools. uv's cache keeps it for the next resolution."""
+    with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
+        wanted = write_lines(Path(folder, "wanted.in"), [build.requirement])
+        for day in days_of_tools(build, python):
+            with contextlib.suppress(UvError):
+                options = [f"--exclude-newer={day}"] if day else []
+                sources.run_uv(["pip", "compile", wanted, "--no-deps", f"--python={python.executable}", *options])
+                return True
+    return False
+
+
+def absent_files(name: str, output: str = "", path: str | None = None) -> list[str]:
+    """The programs and headers that the package is known to need, or that its build missed, and that are not here."""
+    row = source_builds().get(name)
+    missed = set(re.findall(r"[\w+./-]*[\w+]", "\n".join(_SAYS_ABSENT.findall(output))))
+    named = [each.file for each in table(SystemPackage) if each.file in missed and ".so" not in each.file]
+    return [file for file in dict.fromkeys([*(row.files if row else ()), *named]) if not _is_here(file, path)]
+
+
+def _is_here(file: str, path: str | None) -> bool:
+    if not file.endswith(".h"):
+        return bool(shutil.which(file, path=path))
+    folders = [*_HEADER_FOLDERS, *os.environ.get("CPATH", "").split(os.pathsep)]
+    return any(os.path.exists(os.path.join(folder, file)) for folder in folders if folder)
