@@ -14,23 +14,26 @@ _ADDRESS = re.compile(r"""(\bgit\+\w+)?://((?:(?!\w{0,12}://)(?:[^\s"\\]|\\[^n\s
 _HOST = re.compile(r"(?i)(localhost|([\w-]+\.)+[a-z]{2,}|\d+(\.\d+){3}|\[[\da-f:]+\])(:\d+)?")
 _END_OF_HOST = re.compile(r"[/?#\\]")
 _SECRETS = [
-    (re.compile(r"(?i)((?:token|password|passwd|secret|api[_-]?key|signature|sig)=)[^\s&\"'\\]+"), r"\1***"),
-    (re.compile(r"(?i)(bearer )[\w.~+/=-]{8,}"), r"\1***"),
+    (re.compile(r"(?i)((?:token|password|passwd|secret|api[_-]?key|signature|[?&]sig)=)[^\s&\"'`\\]+"), r"\1***"),
+    (re.compile(r"(?i)(bearer |authorization['\"]?: ['\"]?(?:basic|token) )[\w.~+/=-]{8,}"), r"\1***"),
     (re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-|hf_|pypi-|sk-|xox[abp]-|AKIA)(?=[\w-]*[A-Z])[\w-]{16,}"), "***"),
-    (re.compile(r"(?<=/t/)[\w-]{16,}"), "***"),  # a conda channel's token
+    (re.compile(r"(://[^/\s]+/t/)[\w-]{16,}"), r"\1***"),  # a conda channel's token
+    (re.compile(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]+"), r"\1***"),
 ]
 # In commands and in source code, a secret is known by the name that it is given.
 _SECRET_NAME = (
     r"(?i:[\w.-]{0,40}?(?:token|password|passwd|secret|credentials?|webhook(?:[_-]?url)?"
     r"|(?:api|access|private|secret|auth|wandb|comet|license)[_-]?key(?:[_-]?id)?))|[A-Z][A-Z0-9_]{0,40}_(?:KEY|PASS|PWD)"
 )
+_WORDS = r"(?:obs|state|action|reward|image|pixel)[a-z]*(?:_[a-z]+|_\d\d?)*"  # what the keys of RL's dictionaries are
 _SECRET_FLAG = re.compile(rf"--?(?:{_SECRET_NAME})")
 _SECRET_VARIABLE = re.compile(_SECRET_NAME)
 _NAMED_SECRETS = [
-    re.compile(rf"""((?<![\w-])--?(?:{_SECRET_NAME})[ =]+['"]*)(?!-)[^\s'"`]+"""),
+    re.compile(rf"""((?<![\w-])--?(?:{_SECRET_NAME})[ =]+['"]*)(?!-|\d{1, 6}\b)[^\s'"`]+"""),
     re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})=)[^\s'"`&),]+"""),
-    re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})['"]?\]? ?[=:,] ?b?['"])[^'"\n]{{4,}}"""),
-    re.compile(r"""((?:\bkey ?= ?|\blogin\()['"])(?=[^'"\n]*\d)[^'"\s]{16,}"""),
+    re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})['"]?\]?(?:: str)? ?[=:,] ?b?['"])(?!{_WORDS}['"])[^'"\n]{{4,}}"""),
+    re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME}): )(?=\S*\d)[\w+/=.-]{{12,}}"""),  # as YAML writes it
+    re.compile(rf"""((?:\bkey ?= ?|\blogin\()['"]|--key[ =]|\blogin )(?=[^'"\s]*\d)(?!{_WORDS}\b)[\w+/=-]{{16,}}"""),
 ]
 _MAY_HOLD_ONE = re.compile(r"(?i)token|pass|pwd|secret|credential|webhook|key|login")
 _LEAST_SECRET_LENGTH = 8
@@ -52,6 +55,8 @@ def remember_secrets_in(words: Sequence[str]) -> None:
         name, equals, value = word.partition("=")
         if _SECRET_FLAG.fullmatch(name) or (equals and _SECRET_VARIABLE.fullmatch(name)):
             _told_to_us.add(value if equals else following)
+        elif name in ("--key", "login") and re.fullmatch(r"[\da-f]{32,}", value or following):
+            _told_to_us.add(value or following)
 
 
 class Censor:

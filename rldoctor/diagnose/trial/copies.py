@@ -54,7 +54,8 @@ class CopyLayer(Layer):
         if has_landlock():
             orders.writable = [str(self.folder), bytecode, *_DEVICES]
         writable = [str(self.records), str(temporary), bytecode, *_DEVICES]
-        return {"shadow": self.tree.root, "writable": writable, "project": project}
+        shared_memory = [f"/dev/shm/{name}" for name in names_in("/dev/shm")]
+        return {"shadow": self.tree.root, "writable": writable, "except": shared_memory, "project": project}
 
     def as_the_user_knows(self, text: str) -> str:
         if sys.platform != "win32":
@@ -79,6 +80,15 @@ class CopyLayer(Layer):
                         pending.append(entry.path)
                     elif entry.is_file(follow_symlinks=False):
                         bytes_left -= self._copy_file(entry, bytes_left)
+                    elif entry.is_symlink() and sys.platform != "win32":
+                        self._copy_link(entry.path)
+
+    def _copy_link(self, path: str) -> None:
+        """A relative link, such as latest -> runs/1, must lead to the copy of what it names."""
+        target = os.readlink(path)
+        if not os.path.isabs(target) and self.tree.is_placeholder(path):
+            os.unlink(self.tree.of(path))
+            os.symlink(target, self.tree.of(path))
 
     def _belongs_to_the_project(self, folder: "os.DirEntry[str]") -> bool:
         marks = (os.path.join(folder.path, name) for name in ("pyvenv.cfg", "conda-meta"))
@@ -114,7 +124,7 @@ class CopyLayer(Layer):
         path = os.path.realpath(path)
         in_the_shadow = f"{flag}{equals}{self.tree.of(path)}"
         if is_within(path, project):
-            return word if os.path.isfile(path) else in_the_shadow
+            return word if os.path.isfile(path) and self.tree.is_untouched(path) else in_the_shadow
         folder = path if os.path.lexists(path) else os.path.dirname(path)
         is_small_folder = os.path.isdir(folder) and len(names_in(folder)) <= _MOST_ENTRIES_ELSEWHERE
         if not is_small_folder or not os.access(folder, os.W_OK) or folder == "/":

@@ -8,7 +8,8 @@ from rldoctor.diagnose.trial.records import Record, Records, Stack, is_ours
 
 _FRAME = re.compile(r'  File "(.+)", line \d+,? in .*\n(?:    .*\n)*')
 # One side of a pipe raises these once the other has gone, whether that was by a fault or at the end of its work.
-_AFTERMATH = re.compile(r"(EOFError|BrokenPipeError|ConnectionResetError)(?!: EOF when reading a line)[^\n]*\s*$")
+_AFTERMATH = re.compile(r"((BrokenPipe|ConnectionReset)Error|connection\.py.*\n(    .*\n)*EOFError)[^\n]*\s*$")
+_PLAIN_EXIT = re.compile(r"SystemExit[^\n]*\s*$")
 _SUBJECTS = {"thread": "a thread", "worker": "a worker", "process": "a Python process", "exit": "a Python process"}
 
 
@@ -27,7 +28,7 @@ def first_death(records: Records, alive: set[int], output: str) -> Death | None:
         if is_a_child and _is_a_question(record):
             continue
         for death in record.deaths:
-            is_its_parents_to_judge = is_a_child and death["where"] == "exit"
+            is_its_parents_to_judge = is_a_child and death["where"] == "exit" and _PLAIN_EXIT.search(death["traceback"])
             follows_from_another = (is_a_child or death["where"] != "process") and _AFTERMATH.search(death["traceback"])
             if not is_its_parents_to_judge and not follows_from_another:
                 deaths.append(Death(death["time"], _SUBJECTS[death["where"]], without_our_frames(death["traceback"])))

@@ -99,14 +99,17 @@ class Observer:
             time.sleep(_POLL_SECONDS)
 
     def _goes_on_in_the_background(self, seconds_since_the_end: float) -> bool:
-        """A launcher may start its runs with & and leave. What a Python program leaves behind are only its helpers."""
-        everyone = self._records.all
+        """A launcher may start its runs and leave. What else a Python program leaves behind are only its helpers."""
+        everyone, alive = self._records.all, self._activity.alive
         was_python = any(record.parent == self._warden.pid and record.ended for record in everyone[:1])
-        if was_python or not self._activity.alive:
-            return False
-        leaders = [record for record in everyone if not self._records.ancestors(record)]
-        is_starting = seconds_since_the_end < _SECONDS_FOR_A_BACKGROUND_START
-        return is_starting or any(record.pid in self._activity.alive and not record.ended for record in leaders)
+        living = [record for record in everyone if record.pid in alive and not record.ended]
+        if was_python:
+            is_known = alive <= {record.pid for record in everyone if record.program}
+            runs = [record for record in living if _runs_a_script_of_the_users(record)]
+        else:
+            is_known = not alive
+            runs = [record for record in living if not self._records.ancestors(record)]
+        return bool(runs) or (not is_known and seconds_since_the_end < _SECONDS_FOR_A_BACKGROUND_START)
 
     def _death(self) -> Death | None:
         return first_death(self._records, self._activity.alive, self._output_seen.decode(errors="replace"))
@@ -220,3 +223,9 @@ class Observer:
         with contextlib.suppress(OSError):
             self._warden.stdin.close()
         self._reader.join(2)
+
+
+def _runs_a_script_of_the_users(record: Record) -> bool:
+    script = record.program[0] if record.program else ""
+    is_a_worker = record.forked or "multiprocessing.spawn" in record.modules
+    return script.endswith(".py") and not is_a_worker and not _LIBRARY_FILE.search(script)

@@ -20,6 +20,8 @@ _LEAST_STILL_SECONDS = 3.0
 _WAITS_FOR_A_CHILD = re.compile(r"[/\\](multiprocessing|concurrent)[/\\]|[/\\]subprocess\.py$")
 _WANTS_INPUT = re.compile(r"EOFError: EOF when reading a line|BdbQuit|(?s:getpass\.py.*EOFError)|exceptions\.Abort")
 _REFUSED_WRITE = re.compile(r"Permission ?denied|Read-only file system|cannot be opened", re.IGNORECASE)
+_REFUSED_BY_A_SHELL = re.compile(r"(?:: |create )([^:]+): Permission denied")
+_NEVER_STARTED = re.compile(r"(?m)^\S*python\S*: can't open file .*|^\S*sh: .*: (command )?not found$")
 _PATH = re.compile(r"(?<![\w.])/[^\s'\":;,)]+")
 # Without root, an overlay can't copy up another's file, or rename a folder that was there before.
 _BEYOND_AN_OVERLAY = re.compile(r"too large for defined data type|Invalid cross-device link|Device or resource busy: '")
@@ -70,6 +72,11 @@ class Interpretation:
             return self._after_a_failure()
         if not seen.prefixes and (printed := self._failure_in(seen.output)).frames:
             return "failed", printed  # no observer could be loaded, so a printed traceback is all that there is
+        missing = _NEVER_STARTED.search(self._last_words())
+        if missing and not seen.verdict and (not seen.prefixes or "open file" in missing[0]):
+            failure = self._failure_in(seen.output)  # a pipe has hidden the status
+            failure.ending = f"never started: {missing[0]}"
+            return "failed", failure
         if seen.verdict and seen.verdict.outcome == "stalled":
             return "stalled", self._stall()
         if seen.verdict and seen.verdict.obstacle:
@@ -117,7 +124,7 @@ class Interpretation:
             refusal = _REFUSED_WRITE.search(line)
             if not refusal or (self.had_overlays and "only" not in refusal[0]):
                 continue
-            named = re.findall(r"'([^']+)'", line) or _PATH.findall(line)
+            named = re.findall(r"'([^']+)'", line) or _REFUSED_BY_A_SHELL.findall(line) or _PATH.findall(line)
             if any(_user_may_write(os.path.join(self.command.folder, path)) for path in named[-1:]):
                 return True
         return False

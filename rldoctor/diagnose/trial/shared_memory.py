@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from rldoctor.base.system.folders import names_in
+from rldoctor.base.system.folders import names_in, remove_tree
 from rldoctor.base.text.reading import peek
 
 _FOLDER, _IPC_RMID = "/dev/shm", 0
@@ -50,8 +50,11 @@ class SharedMemory:
             if re.match(r"\d+-", pid):
                 self._pids.add(int(pid.partition("-")[0]))
         for name in set() if had_its_own_folder else self._names - self._names_before:
+            path = Path(_FOLDER, name)
+            if path.is_dir() and not path.is_symlink():
+                remove_tree(path)
             with contextlib.suppress(OSError):
-                os.unlink(os.path.join(_FOLDER, name))
+                path.unlink()
         for segment, creator in _segments().items():
             if segment not in self._segments_before and creator in self._pids:
                 ctypes.CDLL(None).shmctl(segment, _IPC_RMID, None)

@@ -62,6 +62,11 @@ def test_a_password_that_a_parser_would_cut_is_noticed(password, bad):
         "AWS_SECRET_ACCESS_KEY=Zq81/x python train.py",
         'os.environ["WANDB_API_KEY"] = "Zq81abcd"',
         "Experiment(api_key='Zq81abcd', project='pong')",
+        "wandb login Zq81abcdefghijklmnop",
+        "api_key: Zq81abcdefgh",
+        'api_key: str = "Zq81abcd"',
+        "Authorization: Basic Zq81abcdefgh",
+        "https://hooks.slack.com/services/T0/B0/Zq81",
         '{"password": "Zq81 abcd"}',
         'wandb.login(key="Zq81abcdefghijklmnop")',
     ],
@@ -72,7 +77,17 @@ def test_a_secret_is_known_by_its_name_in_commands_and_in_code(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["--tokenizer gpt2 --max-tokens 5", "sorted(rows, key='score')", "KeyError: 'observation'", "key = split(key)"],
+    [
+        "--tokenizer gpt2 --max-tokens 5",
+        "sorted(rows, key='score')",
+        "KeyError: 'observation'",
+        "key = split(key)",
+        "/data/t/halfcheetah-medium-v2",
+        "--sig=0.2",
+        'key="observation_image_0"',
+        'OBS_KEY = "observation"',
+        "--max_token 512",
+    ],
 )
 def test_what_only_sounds_like_a_secret_stays(text):
     assert Censor().text(text) == text

@@ -192,3 +192,46 @@ def test_a_user_who_is_not_root_is_isolated_too(way, group):
         assert (run["outcome"], run["write_count"]) == ("finished", 2), done.stdout
         assert (run["isolation"] == "overlays") == (way == "overlays" and group == "own")
         assert (home / "project/best.pt").read_text() == (home / "storage/runs/best.pt").read_text() == "trained"
+
+
+USES_WHAT_IT_MADE = """
+    import glob, multiprocessing, os, pathlib, pickle, sqlite3, subprocess, sys
+    storage = pathlib.Path(open("where").read())
+    def write(number):
+        for folder in sorted(storage.glob("seeds/*")):
+            (folder / f"monitor{number}.csv").write_text("")
+    workers = [multiprocessing.Process(target=write, args=(number,)) for number in range(4)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert len(list(storage.rglob("monitor*.csv"))) == 80
+    (storage / "new").mkdir()
+    (storage / "new/made.py").write_text("")
+    subprocess.check_call(["cat", str(storage / "new/made.py")], cwd=storage / "new")
+    sys.path.append(str(storage / "new"))
+    import made
+    sqlite3.connect(database=str(storage / "new/study.db")).execute("create table trials (score)")
+    assert not any(entry.is_symlink() for entry in os.scandir() if entry.name == "large")
+    assert pathlib.Path(__file__).resolve().parent == pathlib.Path.cwd()
+    os.fchmod(os.open(storage / "best.pt", os.O_RDONLY), 0o400)
+    assert pickle.loads(pickle.dumps(os.kill)) is os.kill
+"""
+
+
+def test_a_program_can_use_what_it_has_just_made(way, env, storage):
+    for seed in range(20):
+        (storage / f"seeds/{seed}").mkdir(parents=True)
+    Path("runs").mkdir()
+    Path("latest").symlink_to("runs")
+    run = trial(env, USES_WHAT_IT_MADE, command=f"env python {Path('train.py').absolute()}")["run"]
+    assert run["error"] is None
+    assert (storage / "best.pt").stat().st_mode & 0o200
+    assert outcome(env, "", command="python train.py > latest/log") == "finished"
+
+
+def test_files_in_shared_memory_are_neither_changed_nor_left(way, env):
+    with tempfile.NamedTemporaryFile("w", dir="/dev/shm") as real:
+        source = f"open({real.name!r}, 'w').write('trial')\nopen({real.name + '.new'!r}, 'w').write('trial')"
+        assert outcome(env, source) == "finished"
+        assert (Path(real.name).read_text(), os.path.exists(real.name + ".new")) == ("", False)

@@ -23,6 +23,13 @@ worker.start()
 DEATHS = {
     "thread": ("import threading\nthreading.Thread(target=lambda: 1 / 0).start()\n", "ZeroDivisionError"),
     "worker": (WORKER.format("1 / 0") + "worker.join()\n", "ZeroDivisionError"),
+    "worker with a short file": (WORKER.format("import pickle; pickle.loads(b'')") + "worker.join()\n", "EOFError"),
+    "worker that gives up": (WORKER.format("raise SystemExit('no simulator')") + "worker.join()\n", "no simulator"),
+    "run left behind": (
+        "import subprocess, sys, time\nif sys.argv[1:]:\n    time.sleep(1.5)\n    1 / 0\n"
+        "subprocess.Popen([sys.executable, 'train.py', 'child'])\n",
+        "ZeroDivisionError",
+    ),
     "crashed worker": (WORKER.format("os.abort()") + "worker.join()\n", "Aborted"),
     "killed worker": (WORKER.format("os.system('kill -9 %d' % os.getpid())") + "worker.join()\n", "SIGKILL"),
 }
@@ -60,6 +67,19 @@ def test_what_only_looks_like_a_death_is_none(env, source):
 @pytest.mark.parametrize("line", ["python train.py 2>&1 | tee log", "python train.py >/dev/null 2>&1 &"])
 def test_a_launcher_cannot_swallow_a_failure(env, source, line):
     assert "No module named 'absent'" in trial(env, source, command=line, status=1)["run"]["error"]
+
+
+@pytest.mark.parametrize(
+    ("source", "start"),
+    [
+        ("exit('no config')", "python train.py"),
+        ("import os\nos._exit(1)", "python train.py"),
+        ("", "python absent.py"),
+        ("", "pythn train.py"),
+    ],
+)
+def test_a_pipe_cannot_hide_an_end_without_a_traceback(env, source, start):
+    assert outcome(env, source, command=f"{start} | cat") == "failed"
 
 
 @pytest.mark.parametrize(

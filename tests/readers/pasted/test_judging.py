@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 from markdown_it import MarkdownIt
-from pasted.samples import collect_env, jax_info, nvidia_smi, pip_list, sb3_info
+from readers.pasted.samples import collect_env, jax_info, nvidia_smi, pip_list, sb3_info
 from support import problems, report
 from support.snapshots import build, card, package, snapshot
 

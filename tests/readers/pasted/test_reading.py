@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from pasted.samples import collect_env, jax_info, nvidia_smi, pip_list, sb3_info
+from readers.pasted.samples import collect_env, jax_info, nvidia_smi, pip_list, sb3_info
 
 from rldoctor.readers.pasted.cards import named_card
 from rldoctor.readers.pasted.described import described_snapshot

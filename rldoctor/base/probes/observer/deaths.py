@@ -22,6 +22,8 @@ def listen() -> None:
     record.after_fork.append(_hear_fatal_signals)
     record.before_saving.append(_look_at_main_thread)
     sys.exit = _remembering_exit(sys.exit)
+    after_import("_sitebuiltins", _hear_the_built_in_exit)
+    before_each_call(os, "_exit", _note_abrupt_exit)
     after_import("threading", lambda threading: _guard_run(threading.Thread, "_bootstrap_inner", "thread"))
     after_import("multiprocessing.process", lambda module: _guard_run(module.BaseProcess, "_bootstrap", "worker"))
     if os.name == "posix":
@@ -89,6 +91,16 @@ def _remembering_exit(leave: "Callable[..., Any]") -> "Any":
     return looking_like(leave, remembered_exit)
 
 
+def _hear_the_built_in_exit(module: "Any") -> None:
+    module.Quitter.__call__ = _remembering_exit(module.Quitter.__call__)
+
+
+def _note_abrupt_exit(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -> None:
+    """A forked worker always leaves this way, and its death has been heard already."""
+    if arguments[0] and not record.facts["forked"]:
+        _note("exit", sys.exc_info()[1] or SystemExit(arguments[0]))
+
+
 def _guard_run(runner: "Any", bootstrap_name: str, where: str) -> None:
     """Threads and workers catch what their `run` raises, and only print it."""
     bootstrap = getattr(runner, bootstrap_name)
@@ -106,6 +118,13 @@ def _guard_run(runner: "Any", bootstrap_name: str, where: str) -> None:
             except Exception as error:
                 _note(where, error)
                 record.save()
+                raise
+            except SystemExit as leaving:
+                # A bare status may come from a handler of SIGTERM. A message or an exception behind it is a fault.
+                cause = leaving.__context__
+                if leaving.code and (isinstance(leaving.code, str) or isinstance(cause, Exception)):
+                    _note(where, cause or leaving)
+                    record.save()
                 raise
 
         self.run = guarded_run

@@ -67,6 +67,10 @@ def looking_like(original: "Any", wrapper: "Any") -> "Any":
             setattr(wrapper, name, getattr(original, name))
     vars(wrapper).update(getattr(original, "__dict__", {}))
     wrapper.__wrapped__ = original
+    if getattr(original, "__module__", None) in ("posix", "nt"):
+        wrapper.__module__ = "os"  # that is where it stands in for the original, and where pickle must find it
+    if "inspect" in sys.modules and isinstance(original, type(looking_like)):
+        wrapper.__signature__ = sys.modules["inspect"].signature(original)  # getfullargspec ignores __wrapped__
     return wrapper
 
 

@@ -24,9 +24,9 @@ def start(folder: str) -> None:
         trackers.keep_offline()
         bytecode.keep_in(settings["bytecode"])
     if settings.get("shadow"):
-        from . import diversion
+        from . import file_functions
 
-        diversion.divert_into(settings["shadow"], settings["writable"], settings["project"])
+        file_functions.divert_into(settings)
 
 
 def _move_to_candidate(candidate: "dict[str, Any] | None") -> None:
