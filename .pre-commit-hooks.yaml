@@ -1,7 +1,7 @@
 - id: rldoctor
   name: rldoctor
   description: Vet requirements, project, lock, conda, Docker and compose files.
-  entry: rldoctor check
+  entry: rldoctor check --offline
   language: python
   files: |
     (?x)(^|/)(

@@ -106,8 +106,7 @@ def fix(
     from rldoctor.repair.search.planner import with_search
 
     criteria = _with_program(Criteria(static, require_gpu), run, run_for, project)
-    choices = (choose,) if isinstance(choose, str) else tuple(choose)
-    request = session.Request(_target(python, criteria), criteria, _ids(only), _ids(skip), choices, save=save)
+    request = session.Request(_target(python, criteria), criteria, _ids(only), _ids(skip), _several(choose), save=save)
     if criteria.command:
         request = with_search(request, _say, parse_duration(budget, "budget"))
     report = session.apply(request, session.Dialogue(_say)) if apply else session.dry_run(request)[0]
@@ -128,10 +127,15 @@ def setup(
     dockerfile: Place | None = None,
     gpu: str | None = None,
     driver: str | None = None,
+    with_: Sequence[str] = (),
+    without: Sequence[str] = (),
+    python_version: str | None = None,
+    as_of: str | None = None,
 ) -> Result:
     """Build and prove a new environment for a project, without asking. With `plan`, only show what would be done."""
     from rldoctor.repair.session import Dialogue
-    from rldoctor.workflows.setup.session import Request, set_up
+    from rldoctor.workflows.setup.request import Request
+    from rldoctor.workflows.setup.session import set_up
 
     request = Request(
         folder=Path(folder),
@@ -144,6 +148,10 @@ def setup(
         lock=_path(lock),
         dockerfile=_path(dockerfile),
         plan_only=plan,
+        with_=_several(with_),
+        without=_several(without),
+        python_version=python_version,
+        as_of=as_of,
     )
     if run and not plan:
         _warn_if_unprotected(os.fspath(folder))
@@ -217,7 +225,11 @@ def _path(place: Place | None) -> Path | None:
 
 
 def _ids(values: Sequence[str]) -> tuple[str, ...]:
-    return known_ids([values] if isinstance(values, str) else list(values))
+    return known_ids(_several(values))
+
+
+def _several(values: Sequence[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
 
 
 def _say(text: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from environment import Environment, stamps
 
 from rldoctor.base.text.reading import parse_toml, read_text
-from rldoctor.installers.source_archives import published
+from rldoctor.installers.resolver import published
 
 _MOST_MOVED, _MOST_RUNS, _LEAST_SHARE_CURED = 3, 8, 0.9
 _RUNS_BESIDE_THE_TRIALS = 2  # one diagnoses, and one verifies the repair

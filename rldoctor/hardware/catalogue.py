@@ -18,10 +18,10 @@ def is_jetson(sm: int) -> bool:
 
 def torch_rows(version: str, *, arm: bool = False) -> list[TorchBuild]:
     """List the CUDA builds of that minor release."""
-    return [row for row in _torch_builds(arm) if numbers(row.release)[:2] == numbers(version)[:2]]
+    return [row for row in torch_builds(arm) if numbers(row.release)[:2] == numbers(version)[:2]]
 
 
-def _torch_builds(arm: bool) -> list[TorchBuild]:
+def torch_builds(arm: bool) -> list[TorchBuild]:
     if not arm:
         return list(table(TorchBuild))
     on_x86 = {(row.release, row.variant): row for row in table(TorchBuild)}
@@ -95,35 +95,3 @@ def driver_runs(cuda: str, driver: Driver, *, windows: bool) -> bool | None:
         return needed[:1] <= offered[:1] if needed[0] >= _MINOR_COMPATIBILITY else needed <= offered
     floor = lowest_driver(cuda, windows=windows)
     return numbers(driver.version) >= numbers(floor) if driver.version and floor else None
-
-
-def fits(cuda: str, kernels: Iterable[str], driver: Driver, cards: Iterable[int], *, windows: bool) -> bool:
-    return driver_runs(cuda, driver, windows=windows) is not False and all(runs_on(kernels, sm) for sm in cards)
-
-
-def fitting_torch(
-    near: str, python: str, driver: Driver, cards: list[int], *, windows: bool, arm: bool = False
-) -> list[TorchBuild]:
-    """Builds that suit the machine: the same release first, then the nearest; PyPI's first within each."""
-    releases = list(dict.fromkeys(numbers(row.release)[:2] for row in table(TorchBuild)))
-    here = sum(release < numbers(near)[:2] for release in releases) if near else len(releases)
-    rows = [
-        row
-        for row in reversed(_torch_builds(arm))
-        if row.kernels and has_python(row, python)
-        if fits(variant_cuda(row.variant), row.kernels, driver, cards, windows=windows)
-        if not arm or _compiles_for(variant_cuda(row.variant), cards)
-    ]
-    return sorted(rows, key=lambda row: (abs(releases.index(numbers(row.release)[:2]) - here), not row.on_pypi))
-
-
-def _compiles_for(cuda: str, cards: list[int]) -> bool:
-    """A GB10 runs the sm_120 code of CUDA 12.8, but that release cannot compile the kernels made at run time."""
-    row = toolkit(cuda)
-    return not row or not row.max_sm or all(sm <= row.max_sm for sm in cards)
-
-
-def fitting_jax(version: str, driver: Driver, cards: list[int]) -> list[JaxBuild]:
-    """The CUDA extras of that release that suit the machine, the one that more packages can share first."""
-    rows = [row for row in jax_rows(version) if row.extra and all(sm >= row.min_sm for sm in cards)]
-    return [row for row in rows if driver_runs(row.cuda, driver, windows=False) is not False]

@@ -10,8 +10,11 @@ from rldoctor.model.snapshot import Snapshot
 
 
 def find_conda() -> str | None:
-    named = (os.environ.get(variable) for variable in ("MAMBA_EXE", "CONDA_EXE"))
-    return next(filter(None, (shutil.which(name) for name in [*named, "micromamba", "mamba", "conda"] if name)), None)
+    for name in (os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE"), "micromamba", "mamba", "conda"):
+        path = shutil.which(name) if name else None
+        if path:
+            return path
+    return None
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Conda(Installer):
         command = [self.program, "install", "--yes", *(["--prefix", prefix] if prefix else [])]
         if sum(package.channel == "conda-forge" for package in installed) > len(installed) / 2:
             command += ["--channel", "conda-forge"]
+            if all(package.channel == "conda-forge" for package in installed):
+                command.append("--override-channels")  # or Miniconda stops to ask about its own channels' terms
         # Two commands, since mamba's --force-reinstall holds everything that it is given at the installed version.
         present = {f"{package.name}=={package.version}" for package in installed}
         again = [spec for spec in self.specs if spec in present]

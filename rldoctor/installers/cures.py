@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rldoctor.base.system.processes import shell_line
-from rldoctor.model.commands import public_torch_index
 from rldoctor.model.findings import Finding, Remedy
 from rldoctor.model.requirements import is_valid_name, normalised, parsed
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.torch_indexes import public_torch_index
 
 _TORCH_VARIANT = re.compile(r"\+(cpu|cu\d+|rocm[\d.]+|xpu)$")
 

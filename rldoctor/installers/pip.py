@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from rldoctor.installers.interface import Installer, Say
-from rldoctor.installers.source_archives import run_uv_building
-from rldoctor.model.commands import extra_index
+from rldoctor.installers.resolver import Target
+from rldoctor.installers.source_archives import with_old_tools
+from rldoctor.installers.uv import Sources, run_uv
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,20 @@ class Pip(Installer):
     cached: bool = True
 
     def commands(self) -> list[list[str]]:
-        index = extra_index(self.index, for_uv=not self.has_pip) if self.index else []
+        index = ["--extra-index-url", self.index] if self.index else []
         if self.has_pip:
             return [[self.python, "-m", "pip", *each] for each in self._arguments(["-y"], index)]
+        if index:  # left to itself, uv takes a package only from the first index that has any release of it
+            index += ["--index-strategy", "unsafe-best-match"]
         target = ["--python", self.python]
         return [["uv", "pip", *each] for each in self._arguments(target, [*target, *index])]
 
     def run(self, say: Say) -> None:
         target = [f"--python={self.python}", *([] if self.cached else ["--no-cache"])]
+        sources = Sources(indexes=(self.index,) if self.index else ())
         for arguments in self._arguments(target, target):
-            run_uv_building(["pip", *arguments], self.python, prefix=self.prefix, index=self.index)
+            install = partial(run_uv, ["pip", *arguments], prefix=self.prefix, sources=sources)
+            with_old_tools(install, Target(self.python, self.prefix))
 
     def _arguments(self, to_remove: list[str], to_install: list[str]) -> list[list[str]]:
         install = ["install", *to_install, *([f"--prefix={self.into}"] if self.into else [])]

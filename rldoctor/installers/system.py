@@ -11,8 +11,14 @@ from rldoctor.base.system import processes
 from rldoctor.base.system.folders import names_in
 from rldoctor.base.system.processes import shell_line
 from rldoctor.installers.interface import Installer, InstallerError, Say, last_words
-from rldoctor.model.commands import SYSTEM_INSTALL
 
+SYSTEM_INSTALL = {
+    "apt": ["apt-get", "install", "-y", "--no-install-recommends"],
+    "dnf": ["dnf", "install", "-y"],
+    "apk": ["apk", "add"],
+    "pacman": ["pacman", "-S", "--needed", "--noconfirm"],
+    "zypper": ["zypper", "--non-interactive", "install"],
+}
 _ZYPPER_SKIPPED_A_SOURCE = 106
 
 

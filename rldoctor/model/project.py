@@ -30,6 +30,7 @@ class Need:
     group: str = ""  # the extra, group, file or install line that holds it, if it is not always wanted
     file: str = ""  # relative to the project's folder
     line: int = 0
+    editable: bool = False  # its folder is to be used in place, and not copied
 
     @property
     def version(self) -> str | None:
@@ -117,4 +118,7 @@ class Project:
     imports: list[Import] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)  # its own top-level packages that the program loads
+    tested_with: list[Need] = field(default_factory=list)  # the versions that its README states in prose
+    links: list[Need] = field(default_factory=list)  # the repositories that its README links
+    commands: list[str] = field(default_factory=list)  # that may start its training
     date: str | None = None  # of the last real work on it, as YYYY-MM-DD, if its git history tells

@@ -7,16 +7,17 @@ from dataclasses import dataclass
 from rldoctor.base.system.debug import debug
 from rldoctor.base.text.wording import listed
 from rldoctor.installers.conda import find_conda
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import ConflictError, IndexUnavailableError, UvError
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Remedy, merged
 from rldoctor.model.requirements import is_valid_name, parsed
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.repair.fitting import resolve
+from rldoctor.model.torch_indexes import torch_index
+from rldoctor.repair.extension_releases import resolve_remedy
+from rldoctor.repair.least_change import ROOT
 
 Versions = dict[str, str | None]  # None stands for a removal
-_WHEEL_NEEDED = re.compile(r"([a-z][\w-]*)(?:\[[\w,-]+\])?\S* depends on (nvidia-[\w-]+)")
 
 
 @dataclass(frozen=True)
@@ -29,18 +30,21 @@ class Choice:
 @dataclass(frozen=True)
 class Refusal:
     reason: str
-    index_is_down: bool = False
+    pytorchs_index_is_down: bool = False
+    index_is_down: bool = False  # the user's own, without which nothing can be told about any remedy
 
 
 def choose(snapshot: Snapshot, base: Remedy, so_far: Versions, remedies: Iterable[Remedy]) -> Choice | Refusal:
     """Take the first remedy that can be added to `base`. If none can, say why the first cannot."""
     refusals: list[Refusal] = []
     for remedy in remedies:
-        if remedy.torch_variant and any(each.index_is_down for each in refusals):
+        if remedy.torch_variant and any(refusal.pytorchs_index_is_down for refusal in refusals):
             continue
         outcome = _attempt(snapshot, base, so_far, remedy)
         if not isinstance(outcome, Refusal):
             return Choice(remedy, outcome, refusals[0].reason if refusals else None)
+        if outcome.index_is_down:
+            return outcome
         debug(f"passed over the remedy {listed(remedy.require) or remedy}: {outcome.reason}")
         refusals.append(outcome)
     return refusals[0]
@@ -51,9 +55,15 @@ def _attempt(snapshot: Snapshot, base: Remedy, so_far: Versions, remedy: Remedy)
     if obstacle := _obstacle(together, {each.name for each in snapshot.distributions}):
         return Refusal(obstacle)
     try:
-        versions = resolve(snapshot, together) if remedy.require else so_far
+        versions = resolve_remedy(snapshot, together) if remedy.require else so_far
+    except ConflictError as conflict:
+        return Refusal(_why_unresolved(conflict, remedy))
+    except IndexUnavailableError as error:
+        if remedy.torch_variant and error.is_about(torch_index(remedy.torch_variant)):
+            return Refusal(error.reason, pytorchs_index_is_down=True)
+        return Refusal(f"the package index cannot be used: {error.reason}", index_is_down=True)
     except UvError as error:
-        return Refusal(_why_unresolved(error, remedy), bool(remedy.torch_variant) and not error.unsatisfiable)
+        return Refusal(error.reason)
     fresh = {name: after for name, after in all_changes(snapshot, remedy, versions).items() if name not in so_far}
     reason = objection(snapshot, fresh, chosen=bool(remedy.option))
     return Refusal(reason) if reason else versions
@@ -103,14 +113,14 @@ def _obstacle(remedy: Remedy, installed: set[str]) -> str | None:
     return "no conda, mamba or micromamba is on PATH" if remedy.conda and not find_conda() else None
 
 
-def _why_unresolved(error: UvError, remedy: Remedy) -> str:
-    reason = error.reason.replace("rldoctor-environment==0", "the environment")
-    if not error.unsatisfiable:
-        return reason
-    needs = _WHEEL_NEEDED.findall(" ".join(str(error).split()))
-    for _, wheel in needs:
-        users = sorted({user for user, needed in needs if needed == wheel} - {"rldoctor-environment"})
+def _why_unresolved(conflict: ConflictError, remedy: Remedy) -> str:
+    users_of: dict[str, set[str]] = {}
+    for user, need in conflict.dependencies:
+        user, wheel = re.split(r"[^\w-]", user)[0], re.split(r"[^\w-]", need)[0]
+        if wheel.startswith("nvidia-") and user != ROOT:
+            users_of.setdefault(wheel, set()).add(user)
+    for wheel, users in users_of.items():
         if len(users) > 1:
-            return f"{listed(users)} need different releases of {wheel}, and an environment holds only one"
-    detail = re.sub(r"^.*?No solution found(?: when resolving dependencies)?:? ?(?:cause: )?", "", reason)
-    return f"{listed(remedy.require)} cannot be installed beside the other packages. {detail}"
+            return f"{listed(sorted(users))} need different releases of {wheel}, and an environment holds only one"
+    proof = conflict.proof.replace(f"{ROOT}==0", "the environment")[:600]
+    return f"{listed(remedy.require)} cannot be installed beside the other packages. {proof}"

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 
 from rldoctor.base.text.wording import counted, listed
 from rldoctor.diagnose.diagnosis import Diagnosis
+from rldoctor.installers.download_size import download_bytes
+from rldoctor.installers.resolver import Target
 from rldoctor.installers.system import needs_sudo
+from rldoctor.installers.uv import Sources
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
-from rldoctor.repair.download_size import download_bytes
+from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.edits import lost_edits
 from rldoctor.repair.plan import Plan
 from rldoctor.repair.script import as_commands
@@ -27,7 +30,7 @@ class Repair:
 def describe_plan(diagnosis: Diagnosis, plan: Plan, *, sized: bool = True) -> Report:
     """`sized` asks the index how large the download is."""
     report, steps, snapshot = diagnosis.report(), plan.steps(), diagnosis.snapshot
-    size = download_bytes(plan, snapshot) if sized else None
+    size = _download_bytes(plan, snapshot) if sized else None
     report.findings = [*report.findings, *_declined(plan), *lost_edits(plan, snapshot)]
     report.fields |= {"applied": False, "plan": steps, "commands": as_commands(plan, snapshot), "download_bytes": size}
     if plan.targets:
@@ -91,3 +94,9 @@ def _declined(plan: Plan) -> list[Finding]:
     return [
         Finding("warning", f"No repair was found for {f.id}", why, id="repair-not-planned") for f, why in plan.declined
     ]
+
+
+def _download_bytes(plan: Plan, snapshot: Snapshot) -> int | None:
+    target = Target(snapshot.interpreter.executable, snapshot.interpreter.prefix)
+    pins = [change.pin for change in plan.downloads]
+    return download_bytes(pins, target, Sources(torch_variant=plan.remedy.torch_variant))

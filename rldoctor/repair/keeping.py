@@ -15,10 +15,10 @@ from rldoctor.installers.projects.poetry import Poetry
 from rldoctor.installers.projects.requirements import RequirementsFile
 from rldoctor.installers.projects.uv import UvProject
 from rldoctor.matrices.lookup import family
-from rldoctor.model.commands import public_torch_index, torch_index
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import allows, is_cuda_part, normalised, parsed
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.torch_indexes import public_torch_index, torch_index
 from rldoctor.readers.project.managers import REQUIREMENTS_FILES, find_manager, is_conda_file
 from rldoctor.repair.plan import Change, Plan
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from rldoctor.base.text.wording import listed, sentence
-from rldoctor.model.commands import torch_index
 from rldoctor.model.findings import Finding, Remedy, merged
 from rldoctor.model.requirements import normalised, parsed
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.torch_indexes import torch_index
 from rldoctor.repair.choice import Refusal, Versions, all_changes, choose, conda_spec
 
 

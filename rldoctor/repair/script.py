@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from rldoctor.installers.conda import Conda, find_conda
 from rldoctor.installers.cures import deletion_lines
 from rldoctor.installers.pip import Pip
+from rldoctor.installers.recipes import run_instruction
 from rldoctor.installers.system import System, needs_sudo
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.plan import Plan
@@ -43,7 +44,7 @@ def as_script(plan: Plan, snapshot: Snapshot) -> str:
 def as_dockerfile(plan: Plan, snapshot: Snapshot) -> str:
     jobs = jobs_of(plan, snapshot)
     lines = _lines(plan, replace(jobs, system=replace(jobs.system, sudo=False), pip=replace(jobs.pip, python="python")))
-    return "RUN " + " \\\n && ".join(lines) + "\n" if lines else ""
+    return run_instruction(lines) + "\n" if lines else ""
 
 
 def _lines(plan: Plan, jobs: Jobs, *, windows: bool = False) -> list[str]:

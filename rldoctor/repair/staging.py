@@ -14,7 +14,7 @@ from rldoctor.diagnose.collect.distributions import Installed, read_distribution
 from rldoctor.diagnose.collect.integrity import find_damage
 from rldoctor.diagnose.collect.native import DLL_HOOK, exposed_folders
 from rldoctor.installers.pip import Pip
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.plan import Plan

@@ -9,7 +9,8 @@ from support.environments import Index
 
 from rldoctor.base.errors import UsageError
 from rldoctor.installers.pip_settings import pips_indexes
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.uv import run_uv
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.installers.uv_settings import projects_indexes
 
 

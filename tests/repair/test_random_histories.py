@@ -11,7 +11,7 @@ from support.environments import Environment
 from support.kills import fixing, killed_at
 
 from rldoctor import api
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.repair.journal import Journals
 
 pytestmark = [pytest.mark.filterwarnings("ignore:.*fork"), linux_only]

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _OUTPUT_LIMIT = 32 << 20
 _running: set["subprocess.Popen[bytes]"] = set()
 _deadlines: list[float] = []
+_interrupted = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,13 @@ def kill(process: "subprocess.Popen[bytes]") -> None:
         process.wait(1)
 
 
+def were_interrupted() -> bool:
+    """Say whether all children were killed at once, so that their endings say nothing about their work."""
+    return _interrupted.is_set()
+
+
 def kill_all() -> None:
+    _interrupted.set()
     for process in list(_running):
         kill(process)
 

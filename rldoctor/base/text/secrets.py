@@ -29,7 +29,7 @@ _WORDS = r"(?:obs|state|action|reward|image|pixel)[a-z]*(?:_[a-z]+|_\d\d?)*"  # 
 _SECRET_FLAG = re.compile(rf"--?(?:{_SECRET_NAME})")
 _SECRET_VARIABLE = re.compile(_SECRET_NAME)
 _NAMED_SECRETS = [
-    re.compile(rf"""((?<![\w-])--?(?:{_SECRET_NAME})[ =]+['"]*)(?!-|\d{1, 6}\b)[^\s'"`]+"""),
+    re.compile(rf"""((?<![\w-])--?(?:{_SECRET_NAME})[ =]+['"]*)(?!-|\d{{1,6}}\b)[^\s'"`]+"""),
     re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})=)[^\s'"`&),]+"""),
     re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME})['"]?\]?(?:: str)? ?[=:,] ?b?['"])(?!{_WORDS}['"])[^'"\n]{{4,}}"""),
     re.compile(rf"""((?<![\w.-])(?:{_SECRET_NAME}): )(?=\S*\d)[\w+/=.-]{{12,}}"""),  # as YAML writes it
@@ -110,6 +110,8 @@ def has_unescaped_password(addresses: str) -> bool:
 
 def _masked(address: re.Match[str]) -> str:
     credentials = _credentials(address)
+    if credentials == "git":  # every host of repositories has this one user for SSH
+        return address[0]
     return f"{address[1] or ''}://***{address[2].removeprefix(credentials)}" if credentials else address[0]
 
 

@@ -23,7 +23,10 @@ def check(
         list[Path] | None,
         Option(metavar="PATH", help="Vet a requirements, project, lock, conda, Docker or compose file."),
     ] = None,
-    resolve: Annotated[bool, Option("--resolve", help="With --file: ask the index what would be installed.")] = False,
+    resolve: Annotated[
+        bool, Option("--resolve", help="With --file: also use the file's indexes, and build what has no wheel.")
+    ] = False,
+    offline: Annotated[bool, Option("--offline", help="With --file: use the tables alone, and no index.")] = False,
     snapshot: Annotated[Path | None, Option(metavar="FILE", help="Diagnose a saved snapshot.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Examine every node of a Ray cluster.")] = None,
     gpu: options.Gpu = None,
@@ -50,6 +53,8 @@ def check(
         raise UsageError("--ray examines each node's own card, so --gpu and --driver do not go with it")
     if not paths and (resolve or python_version or platform):
         raise UsageError("--resolve, --python-version and --platform go with --file")
+    if resolve and offline:
+        raise UsageError("--resolve and --offline contradict each other")
     criteria = Criteria(static, require_gpu, tuple(select or ()), tuple(ignore or ())).with_project_settings()
     described = None
     if (gpu or driver) and not paths:
@@ -58,11 +63,11 @@ def check(
         described = described_driver(gpu, driver)
     if paths:
         from rldoctor.diagnose.preinstall.machine import describe_machine
-        from rldoctor.diagnose.preinstall.vetting import vet_files
+        from rldoctor.diagnose.preinstall.vetting import Depth, vet_files
 
-        report = vet_files(
-            paths, describe_machine(python, gpu, driver, python_version, platform), criteria, resolve=resolve, say=say
-        )
+        machine = describe_machine(python, gpu, driver, python_version, platform)
+        depth: Depth = "builds" if resolve else "index"
+        report = vet_files(paths, machine, criteria, depth="tables" if offline else depth, say=say)
     elif snapshot:
         from rldoctor.diagnose.collect.loading import load_snapshot
 

@@ -34,17 +34,20 @@ def recommend(
     """Name releases that work together on a machine."""
     from rldoctor.diagnose.diagnosis import describe_gpus
     from rldoctor.diagnose.preinstall.machine import describe_machine
+    from rldoctor.installers import recipes
     from rldoctor.model.report import Report
-    from rldoctor.workflows.recommend import recipes, recommendation
+    from rldoctor.workflows.recommend import recommendation
+    from rldoctor.workflows.recommend.recipes import recipe_of, worker_lines
 
     form = Form.dockerfile if worker and form is not Form.json else form
     machine = describe_machine(python, gpu, driver, python_version, "linux" if form is Form.dockerfile else platform)
     wanted = [*packages, "gymnasium", "ray"] if worker else packages
     chosen = recommendation.recommend(wanted, machine, offline=offline, say=say)
+    recipe = recipe_of(chosen)
     texts = {
-        "command": recipes.as_command(chosen, windows=machine.platform == "win32"),
-        "requirements": recipes.as_requirements(chosen),
-        "dockerfile": recipes.as_dockerfile(chosen, worker),
+        "command": recipes.as_command(recipe, windows=machine.platform == "win32"),
+        "requirements": recipes.as_requirements(recipe),
+        "dockerfile": recipes.as_dockerfile(recipe, worker_lines(worker) if worker else []),
     }
     if form is Form.json:
         fields = {"packages": list(map(str, chosen.pins)), **(texts if chosen.pins else {})}

@@ -20,6 +20,12 @@ def setup(
     yes: options.Yes = False,
     lock: Annotated[Path | None, Option(metavar="FILE", help="Save the result as pinned requirements.")] = None,
     dockerfile: Annotated[Path | None, Option(metavar="FILE", help="Save the result as a Dockerfile.")] = None,
+    with_: Annotated[
+        list[str] | None, Option("--with", metavar="REQUIREMENT", help="Install this, whatever the project says.")
+    ] = None,
+    without: Annotated[list[str] | None, Option(metavar="NAME", help="Leave this package out.")] = None,
+    python_version: Annotated[str | None, Option(metavar="X.Y", help="Build on this Python.")] = None,
+    as_of: Annotated[str | None, Option(metavar="DATE", help="Take unpinned packages as of this day.")] = None,
     gpu: options.Gpu = None,
     driver: options.DriverVersion = None,
     format: options.AsFormat = Format.text,
@@ -28,7 +34,8 @@ def setup(
 ) -> None:
     """Build a new environment in which a project runs."""
     from rldoctor.repair.session import Dialogue
-    from rldoctor.workflows.setup.session import Request, set_up
+    from rldoctor.workflows.setup.request import Request
+    from rldoctor.workflows.setup.session import set_up
 
     request = Request(
         folder=folder,
@@ -41,6 +48,10 @@ def setup(
         lock=lock,
         dockerfile=dockerfile,
         plan_only=plan,
+        with_=tuple(with_ or ()),
+        without=tuple(without or ()),
+        python_version=python_version,
+        as_of=as_of,
     )
     if run and not plan:
         ask_before_trials(str(folder), yes)

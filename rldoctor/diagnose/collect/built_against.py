@@ -14,13 +14,19 @@ _MOST_GENERATED_FILES = 4
 
 
 def numpy_abi(images: list[Image]) -> tuple[Literal[1, 2] | None, str]:
-    """Code that reaches numpy's C API knows the `numpy._core` module only if it was built for numpy 2."""
+    """Code that reaches numpy's C API knows the `numpy._core` module only if it was built for numpy 2.
+
+    One such file shows that the wheel was made for numpy 2. An older one beside it is then an optional part.
+    """
+    built_for_1 = None
     for image in images:
         if image.holds(b"_ARRAY_API\0")[0]:
             modern, *old = image.holds(*_NUMPY_MARKS)
-            if modern or any(old):
-                return 2 if modern else 1, image.path
-    return None, ""
+            if modern:
+                return 2, image.path
+            if any(old):
+                built_for_1 = built_for_1 or image.path
+    return (1, built_for_1) if built_for_1 else (None, "")
 
 
 def protobuf_needs(installed: Installed) -> tuple[str | None, str]:

@@ -84,7 +84,7 @@ def _pip_on_path(interpreter: Interpreter) -> tuple[str | None, str | None]:
     if sys.platform == "win32":
         folder = os.path.dirname(pip)
         return (None, None) if os.path.samefile(folder, interpreter.scripts) else (pip, os.path.dirname(folder))
-    found = re.search(r"""(?:#!|'''exec' )["']?(/[^"'\n]*?python[\d.]*)\b""", peek(pip, 1000))
+    found = re.search(r"""(?:#!|'''exec' )["']?(/[^"'\n]*/python[\d.]*t?)(?=["'\s])""", peek(pip, 1000))
     if not found:
         return None, None  # a shim, which decides when it is run
     same_place = os.path.realpath(os.path.dirname(found[1])) == os.path.realpath(

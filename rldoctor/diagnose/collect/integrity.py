@@ -20,7 +20,7 @@ from rldoctor.model.snapshot import Damage, Interpreter, Overlap
 
 # Not needed at run time: images often strip these, and careless wheels often share them.
 _INERT = re.compile(
-    r"^\.\./|^[^/]*\.(dist|egg)-info/|(^|/)(tests?|docs?|examples?|benchmarks?|include|__pycache__)/|^(scripts|build)/"
+    r"^\.\./|^[^/]*\.(dist|egg)-info/|(^|/)(tests?|docs?|examples?|benchmarks?|include)/|(^|/)__pycache__(/|$)|^(scripts|build)/"
     r"|\.(py[cio]|pxd|pyx|h|hpp|cuh|inc|c|cc|cpp|a|lib|md|rst|typed|cmake|exe)$|(^|/)(LICEN[CS]E|README|NOTICE)[^/]*$"
 )
 _CODE = re.compile(r"\.(py|pyd|dll|so(\.[\w.]+)?)$")

@@ -9,10 +9,10 @@ from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.forecast import Forecast
 from rldoctor.hardware.catalogue import torch_rows
 from rldoctor.matrices.lookup import numbers
-from rldoctor.model.commands import public_torch_index
 from rldoctor.model.findings import Finding, advice
 from rldoctor.model.requirements import allows, covers
 from rldoctor.model.snapshot import Distribution, Interpreter
+from rldoctor.model.torch_indexes import public_torch_index
 from rldoctor.readers.specs.model import Pin, Spec, index_variant
 from rldoctor.readers.specs.sources import local_path
 
@@ -58,7 +58,7 @@ def _from_table(each: Distribution, pin: Pin, python: Interpreter, has_other_sou
         yield _no_wheel(pin, python, f"PyPI does not have {each}.", each.version)
     elif not row and not pin.is_found:
         cause = f"{each} is not in the tables, which have PyPI's releases up to {known[0].version}."
-        fix = advice("--resolve asks the index")
+        fix = advice("without --offline, the index is asked")
         yield Finding("unknown", f"Little is known of {each}", cause, fix, packages=(each.name,), id="release-unknown")
 
 
@@ -181,7 +181,7 @@ def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:
                 "unknown",
                 f"{counted(len(names), 'package')} could not be fully judged",
                 cause.format(listed(names)),
-                advice("--resolve asks the index") if some is from_index else None,
+                advice("without --offline, the index is asked") if some is from_index else None,
                 id="release-unknown",
                 location=some[0].location,
             )

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.hardware import frameworks
+from rldoctor.hardware.catalogue import variant_cuda
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.base import Order
 from rldoctor.hardware.frameworks.tensorflow import BEHIND_THE_NAME
+from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import cuda_files, family, traits
 from rldoctor.model.findings import Location
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import applies, normalised, parsed
-from rldoctor.model.snapshot import Build, CudaLibrary, Distribution, Interpreter, Overlap, Snapshot
+from rldoctor.model.snapshot import Build, CudaLibrary, Distribution, Extension, Interpreter, Overlap, Snapshot
 from rldoctor.readers.specs.model import Pin
 
 # What others depend on, in the order to settle it. torch pins NVIDIA's wheels exactly, so the rest fit around it.
@@ -126,8 +128,22 @@ def _add_builds(result: Forecast) -> None:
                 snapshot.builds.append(Build(name, found.name, found.version, "unknown"))
             else:
                 snapshot.builds.append(framework.forecast(found, Order(pin.extras, pin.variant), snapshot))
+    _add_companions(snapshot, packages)
     if snapshot.interpreter.platform == "linux":
         _share_cudnn(result, packages)
+
+
+def _add_companions(snapshot: Snapshot, packages: Packages) -> None:
+    """A release of torchvision or torchaudio that torch's own index lacks comes from PyPI, built for PyPI's CUDA."""
+    torch = next((build for build in snapshot.builds if build.framework == "torch" and build.cuda), None)
+    if not torch or snapshot.interpreter.platform != "linux":
+        return
+    for name in COMPANIONS:
+        found = packages.by_name.get(name)
+        rows = companion_releases(name).get(found.version, []) if found else []
+        cudas = [variant_cuda(row.variant) for row in rows]
+        if cudas and cudnn.major(torch.cuda) not in map(cudnn.major, cudas) and "+" in torch.version:
+            snapshot.extensions.append(Extension(name, cuda=sorted(set(cudas))))
 
 
 def _share_cudnn(result: Forecast, packages: Packages) -> None:

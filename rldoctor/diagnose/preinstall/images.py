@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from rldoctor.diagnose.preinstall.forecast import Forecast
 from rldoctor.hardware.catalogue import driver_runs, lowest_driver
+from rldoctor.installers.recipes import OPENCV_PACKAGES
 from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, advice
 from rldoctor.model.snapshot import Driver
 from rldoctor.readers.specs.model import Image, Service
 
-OPENCV_PACKAGES = ("libgl1", "libglib2.0-0")
 _BRING_OPENGL = {
     "libgl1",
     "libgl1-mesa-glx",

@@ -1,14 +1,10 @@
-"""Which Python a file is judged for, and where that Python is on this machine."""
+"""Which Python a file is judged for."""
 
-import glob
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine
-from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, Location, advice
 from rldoctor.model.requirements import allows
 from rldoctor.readers.specs.model import Spec
@@ -59,14 +55,3 @@ def _count_without_wheels(spec: Spec, machine: Machine, version: str) -> int:
     python = machine.interpreter(version)
     pins = [pin for pin in spec.pins if pin.specifier and releases.releases(pin.name)]
     return sum(not releases.candidates(pin.name, pin.specifier, python) for pin in pins)
-
-
-def interpreter_request(version: str) -> str:
-    """Names a Python to uv, which finds most by their version, but not those of pyenv's that are not selected."""
-    versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
-    found = [
-        path
-        for pattern in (version, f"{version}.*")
-        for path in glob.glob(os.path.join(glob.escape(str(versions)), pattern, "bin", "python"))
-    ]
-    return max(found, key=lambda path: numbers(Path(path).parts[-3]), default=version)

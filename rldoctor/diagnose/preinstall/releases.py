@@ -6,6 +6,7 @@ from functools import cache
 
 from packaging.requirements import Requirement
 
+from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.matrices.tables import Release, table
 from rldoctor.model.requirements import allows, applies, parsed, public
@@ -40,6 +41,9 @@ def requirements(package: str, version: str, python: Interpreter) -> list[Requir
     """On other packages of the table. A stand-in has those of its family's release."""
     rows = (release(package, version), release(family(package), version))
     lines = next((row.requires for row in rows if row and row.requires), "").split(" | ")
+    if package in COMPANIONS and not any(lines):
+        torches = {row.release for row in companion_releases(package).get(public(version), [])}
+        lines = [f"torch=={torches.pop()}"] if len(torches) == 1 else []
     return [need for need in map(parsed, lines) if need and applies(need, python.markers)]
 
 

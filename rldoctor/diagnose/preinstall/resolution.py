@@ -8,22 +8,18 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from rldoctor.base.text.reading import parse_toml
 from rldoctor.diagnose.preinstall.forecast import applicable
 from rldoctor.diagnose.preinstall.machine import Machine
-from rldoctor.diagnose.preinstall.pythons import interpreter_request, python_is_guessed
-from rldoctor.diagnose.preinstall.resolve_failures import told
-from rldoctor.diagnose.preinstall.stand_ins import stand_in_index
-from rldoctor.installers.source_archives import FailedBuild, failed_build
-from rldoctor.installers.uv import UvError, run_uv
-from rldoctor.model.commands import torch_index
+from rldoctor.diagnose.preinstall.pythons import python_is_guessed
+from rldoctor.diagnose.preinstall.resolve_failures import finding_for
+from rldoctor.installers import pythons
+from rldoctor.installers.resolver import Lock, Query, Target, look_up, resolve
+from rldoctor.installers.stubs import stub_index
+from rldoctor.installers.uv import Sources
+from rldoctor.installers.uv_errors import BuildError, ConflictError, UvError
 from rldoctor.model.findings import Finding
+from rldoctor.model.torch_indexes import torch_index
 from rldoctor.readers.specs.model import Pin, Spec, index_variant
-
-_UV_PLATFORMS = {"linux": "x86_64-manylinux_2_39", "win32": "windows", "darwin": "macos"}
-_RESULT = re.compile(r"^([a-z0-9-]+)==(\S+)(?:[ \t]*\n?[ \t]*# via (.*))?", re.MULTILINE)
-_SETTINGS = {"UV_PYTHON_DOWNLOADS": "never", "MACOSX_DEPLOYMENT_TARGET": "15.0"}
-_SECONDS = 600
 
 
 @dataclass
@@ -33,41 +29,32 @@ class Resolution:
     failure: Finding | None = None
 
 
-class Resolver:
-    """Resolves for one machine and Python. Use it in a `with` block."""
+class SpecResolver:
+    """Resolves files for one machine and Python. Unless it may build, it runs no package's code."""
 
-    def __init__(self, machine: Machine, python: str, say: Callable[[str], None]) -> None:
-        self._machine, self._python, self._say = machine, python, say
-        self._scratch = tempfile.TemporaryDirectory(prefix="rldoctor-")
-        self._folder = Path(self._scratch.name)
+    def __init__(self, machine: Machine, python: str, say: Callable[[str], None], *, may_build: bool = True) -> None:
+        self._machine, self._python, self._say, self._may_build = machine, python, say, may_build
+        self._interpreter = machine.interpreter(python)
+        # The version is given in full, since to uv 3.6 would mean 3.6.0.
+        self._target = Target(version=self._interpreter.version, platform=machine.platform)
         self._announced: set[str] = set()
-        self._builder: str | None = None
-        self._builds_are_faithful = False
-
-    def __enter__(self) -> "Resolver":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._scratch.cleanup()
+        self._unread: dict[str, str] = {}  # the releases whose requirements only a build would show
 
     def resolve(self, spec: Spec, *, only_wheels: tuple[str, ...] = ()) -> Resolution:
         """Takes the steps in order. What conda, an image or a URL provides is kept as it is, and not sought."""
-        pins = applicable(spec.needed, self._machine.interpreter(self._python))
+        pins = sorted(applicable(spec.needed, self._interpreter), key=lambda pin: pin.step)
         installed: dict[str, Pin] = {}
         sought: set[str] = set()
-        for _, members in groupby(sorted(pins, key=lambda pin: pin.step), lambda pin: pin.step):
+        for _, members in groupby(pins, lambda pin: pin.step):
             step = list(members)
             installed |= {pin.name: pin for pin in step if not _is_on_an_index(pin)}
             asked = [pin for pin in step if _is_on_an_index(pin)]
             try:
                 found = self._resolve_step(asked, spec, installed, only_wheels)
-                if displaced := _displaced(installed, found, asked):
-                    # pip leaves a release that fits in place, but uv can keep only one that some index has.
-                    indexes = [*spec.extra_index_urls, stand_in_index(self._folder / "stand-ins", displaced)]
-                    found = self._resolve_step(asked, replace(spec, extra_index_urls=indexes), installed, only_wheels)
             except UvError as error:
-                faithful, guessed = self._builds_are_faithful, python_is_guessed(spec, self._machine)
-                failure = told(error, asked, self._python, is_faithful=faithful, python_is_guessed=guessed)
+                is_faithful = self._machine.platform == sys.platform and self._builder() is not None
+                is_guessed = python_is_guessed(spec, self._machine)
+                failure = finding_for(error, asked, self._python, is_faithful=is_faithful, python_is_guessed=is_guessed)
                 return Resolution(failure=failure)
             installed |= {pin.name: pin for pin in found}
             sought.update(pin.name for pin in found)
@@ -80,100 +67,78 @@ class Resolver:
         wanted = [pin for pin in asked if not pin.constraint]
         if not wanted:
             return []
-        overrides = applicable(spec.overrides, self._machine.interpreter(self._python))
-        # uv keeps the versions that it finds in its output file where it can, as an installer keeps what is there.
-        kept = [
-            replace(pin, extras=frozenset(), specifier=f"=={pin.version}") for pin in installed.values() if pin.version
-        ]
-        provided = [pin for pin in installed.values() if pin.url]
-        arguments = [
-            str(self._write("wanted.in", wanted)),
-            f"--constraint={self._write('limits.txt', [pin for pin in asked if pin.constraint]).as_uri()}",
-            f"--override={self._write('overrides.txt', overrides + _never(provided)).as_uri()}",
-            f"--output-file={self._write('kept.txt', kept)}",
-            "--annotation-style=line",
-            *(["--no-deps"] if spec.complete or all(pin.no_deps for pin in wanted) else []),
-            *(f"--only-binary={name}" for name in only_wheels),
-        ]
-        return _placed(self._compile(arguments, spec, asked), wanted, installed)
+        query = Query(
+            [str(pin) for pin in wanted],
+            constraints=[str(pin) for pin in asked if pin.constraint],
+            overrides=[str(pin) for pin in applicable(spec.overrides, self._interpreter)],
+            # An installer keeps what is there.
+            preferences=[f"{pin.name}=={pin.version}" for pin in installed.values() if pin.version],
+            excluded=[pin.name for pin in installed.values() if pin.url],
+            wheels_only=only_wheels,
+            with_dependencies=not (spec.complete or all(pin.no_deps for pin in wanted)),
+            may_build=False,
+            sources=_sources(spec, asked),
+        )
+        found = _placed(self._lock(query, wanted), wanted, installed)
+        displaced = _displaced(installed, found, asked)
+        if not displaced:
+            return found
+        # pip leaves a release that fits in place, but uv can keep only one that some index has.
+        with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
+            stubs = stub_index(Path(folder), {pin.name: pin.version or "" for pin in displaced})
+            sources = replace(query.sources, indexes=(*query.sources.indexes, stubs))
+            return _placed(self._lock(replace(query, sources=sources), wanted), wanted, installed)
 
-    def _compile(self, arguments: list[str], spec: Spec, pins: list[Pin]) -> str:
-        """The first try has no build tools, so that it stops where a package's own code would have to run."""
+    def _lock(self, query: Query, wanted: list[Pin]) -> Lock:
+        """The first try stops where a package's own code would have to run."""
         try:
-            return self._uv([*arguments, "--no-build-isolation"], spec, pins)
-        except UvError as error:
-            if not (build := failed_build(error)):
-                raise
-        if self._went_back_to_source(build, spec, pins):
+            return resolve(query, self._target)
+        except BuildError as error:
+            build = error
+        if self._went_back_to_source(build.name, query, wanted):
             try:
-                return self._compile([*arguments, f"--only-binary={build.name}"], spec, pins)
-            except UvError as error:
-                if not error.unsatisfiable:
-                    raise
-        package = build.requirement
-        if package not in self._announced:
-            self._announced.add(package)
-            self._say(f"{package} has no wheel: resolving runs its build code, and that of any other such package")
-        return self._uv(arguments, spec, pins)
+                return self._lock(replace(query, wheels_only=[*query.wheels_only, build.name]), wanted)
+            except ConflictError:
+                pass  # so the source archive is the only way
+        if not self._may_build:
+            if build.name in query.excluded:
+                raise build
+            self._unread[build.name] = build.version
+            lock = self._lock(replace(query, excluded=[*query.excluded, build.name]), wanted)
+            lock.versions[build.name] = build.version
+            return lock
+        if build.requirement not in self._announced:
+            self._announced.add(build.requirement)
+            self._say(f"{build.requirement} has no wheel: resolving runs its build code, and that of any other such")
+        target = replace(self._target, python=self._builder() or sys.executable)
+        return resolve(replace(query, may_build=True), target)
 
-    def _went_back_to_source(self, build: FailedBuild, spec: Spec, pins: list[Pin]) -> bool:
+    def _went_back_to_source(self, name: str, query: Query, wanted: list[Pin]) -> bool:
         """To keep another package at its newest, uv may go back to a release from before this one had wheels."""
-        ranges = [pin for pin in pins if pin.name == build.name and not pin.constraint]
-        if not ranges or any(pin.version for pin in ranges):
+        ranges = [pin for pin in wanted if pin.name == name]
+        if not ranges or any(pin.version for pin in ranges) or name in query.wheels_only:
             return False
+        alone = Query([str(pin) for pin in ranges], with_dependencies=False, may_build=False, sources=query.sources)
         try:
-            self._uv([str(self._write("alone.in", ranges)), "--no-deps", "--no-build-isolation"], spec, pins)
+            resolve(alone, self._target)
         except UvError:
             return False
         return True
 
     def _without_wheels(self, pins: list[Pin], spec: Spec) -> list[str]:
-        if not pins:
-            return []
-        arguments = [str(self._write("found.in", pins)), "--no-deps", "--format=pylock.toml", "--no-build-isolation"]
+        lines = [str(pin) for pin in pins if pin.name not in self._unread]
+        query = Query(lines, with_dependencies=False, may_build=False, sources=_sources(spec, pins))
         try:
-            packages = parse_toml(self._uv(arguments, spec, pins), "uv's output").get("packages", [])
+            found = look_up(query, self._target) if lines else []
         except UvError:
-            return []
-        return [f"{each['name']} {each['version']}" for each in packages if not each.get("wheels")]
+            found = []
+        unread = [f"{name} {version}" for name, version in self._unread.items()]
+        return unread + [f"{release.name} {release.version}" for release in found if not release.has_wheel]
 
-    def _uv(self, arguments: list[str], spec: Spec, pins: list[Pin]) -> str:
-        version = self._machine.interpreter(self._python).version  # to uv, 3.6 would mean 3.6.0
-        target = [f"--python-version={version}", f"--python-platform={_UV_PLATFORMS[self._machine.platform]}"]
-        links = [url for url in spec.find_links if _is_address(url) and not _is_pytorchs(url)]
-        return run_uv(
-            ["pip", "compile", "--no-header", f"--python={self._empty_environment()}", *target, *arguments],
-            index=" ".join(_indexes(spec, pins)) or None,
-            timeout=_SECONDS,
-            variables=_SETTINGS | ({"UV_FIND_LINKS": ",".join(links)} if links else {}),
-        )
-
-    def _empty_environment(self) -> str:
-        """Packages are built with the described Python if this machine has it, and otherwise with rldoctor's own."""
-        if self._builder is None:
-            self._builder, minor = str(self._folder / "empty"), ".".join(self._python.split(".")[:2])
-            try:
-                run_uv(
-                    ["venv", "--no-project", f"--python={interpreter_request(minor)}", self._builder],
-                    variables=_SETTINGS,
-                )
-                self._builds_are_faithful = self._machine.platform == sys.platform
-            except UvError:
-                run_uv(["venv", "--no-project", f"--python={sys.executable}", self._builder])
-        return self._builder
-
-    def _write(self, name: str, pins: list[Pin]) -> Path:
-        path = self._folder / name
-        path.write_text("".join(f"{pin}; {pin.marker}\n" if pin.marker == _NOWHERE else f"{pin}\n" for pin in pins))
-        return path
-
-
-_NOWHERE = 'os_name == "none"'
-
-
-def _never(pins: list[Pin]) -> list[Pin]:
-    """Overrides that keep uv from seeking these on an index when another package requires them."""
-    return [Pin(pin.name, "", pin.location, marker=_NOWHERE) for pin in pins]
+    def _builder(self) -> str | None:
+        """Give the described Python, if this machine has it."""
+        found = pythons.installed(self._interpreter.minor)
+        return found.executable if found else None
 
 
 def _is_on_an_index(pin: Pin) -> bool:
@@ -194,7 +159,7 @@ def _is_pytorchs(url: str) -> bool:
     return "//download.pytorch.org/" in url and "nightly" not in url
 
 
-def _indexes(spec: Spec, pins: list[Pin]) -> list[str]:
+def _sources(spec: Spec, pins: list[Pin]) -> Sources:
     """The file's indexes, and PyTorch's for each build that it names. A mirror of PyTorch's is used if one is set."""
     named = [spec.index_url, *spec.extra_index_urls, *(pin.index for pin in pins)]
     urls = [url for url in named if url and _is_address(url) and "//pypi.org/" not in url]
@@ -202,28 +167,29 @@ def _indexes(spec: Spec, pins: list[Pin]) -> list[str]:
     variants += [index_variant(url) for url in urls if _is_pytorchs(url)]
     others = [url for url in urls if not _is_pytorchs(url)]
     mirrored = set(map(index_variant, others))
-    return list(dict.fromkeys([*others, *(torch_index(each) for each in variants if each and each not in mirrored)]))
+    pytorchs = [torch_index(variant) for variant in variants if variant and variant not in mirrored]
+    links = [url for url in spec.find_links if _is_address(url) and not _is_pytorchs(url)]
+    return Sources(tuple(dict.fromkeys([*others, *pytorchs])), tuple(links))
 
 
-def _placed(output: str, wanted: list[Pin], installed: dict[str, Pin]) -> list[Pin]:
-    asked, rows = {pin.name: pin for pin in wanted}, _RESULT.findall(output)
-    parents = {name: via.split(", ") for name, _, via in rows}
-
-    def origin(name: str) -> Pin:
-        family = [name]
-        for each in family:
-            if each in asked:
-                return asked[each]
-            family += [parent for parent in parents.get(each, []) if parent not in family]
-        return wanted[0]
-
-    found = []
-    for name, version, _ in rows:
+def _placed(lock: Lock, wanted: list[Pin], installed: dict[str, Pin]) -> list[Pin]:
+    """Give each release the line of the file that brought it in."""
+    asked, found = {pin.name: pin for pin in wanted}, []
+    for name, version in lock.versions.items():
         old = installed.get(name)
         if name not in asked and old and old.version in (None, version):
             continue
-        pin = asked.get(name) or Pin(name, "", origin(name).location, step=origin(name).step)
-        # A build from another index says so in its version.
-        variant = version.partition("+")[2] or None
+        origin = _origin(name, lock, asked) or wanted[0]
+        pin = asked.get(name) or Pin(name, "", origin.location, step=origin.step)
+        variant = version.partition("+")[2] or None  # a build from another index says so in its version
         found.append(replace(pin, specifier=f"=={version}", variant=variant, marker="", is_found=True))
     return found
+
+
+def _origin(name: str, lock: Lock, asked: dict[str, Pin]) -> Pin | None:
+    users = [name]
+    for user in users:  # it grows as their own users are found
+        if user in asked:
+            return asked[user]
+        users += [parent for parent in lock.required_by.get(user, []) if parent not in users]
+    return None

@@ -1,8 +1,10 @@
 """`check --file`: judging pins with the rules that judge an installed environment."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from rldoctor.base.text.secrets import without_secrets
 from rldoctor.base.text.wording import counted, listed
@@ -11,9 +13,10 @@ from rldoctor.diagnose.preinstall import availability
 from rldoctor.diagnose.preinstall.forecast import Forecast, applicable
 from rldoctor.diagnose.preinstall.images import vet_image, vet_service
 from rldoctor.diagnose.preinstall.machine import Machine
+from rldoctor.diagnose.preinstall.own_index import resolve_safely
 from rldoctor.diagnose.preinstall.prediction import predict
 from rldoctor.diagnose.preinstall.pythons import python_for, refused_python
-from rldoctor.diagnose.preinstall.resolution import Resolution, Resolver
+from rldoctor.diagnose.preinstall.resolution import Resolution, SpecResolver
 from rldoctor.diagnose.preinstall.unbuildable import built_before_torch, unbuildable
 from rldoctor.model.findings import SEVERITIES, Finding, Location, advice
 from rldoctor.model.report import Report
@@ -21,6 +24,8 @@ from rldoctor.readers.specs.model import Image, Spec
 from rldoctor.readers.specs.reading import read_spec
 
 _MOST_UNREAD_SHOWN = 20
+# How far to look: at the tables alone, at the user's index too, or at the file's own indexes and with builds as well.
+Depth = Literal["tables", "index", "builds"]
 
 
 def vet_files(
@@ -28,10 +33,10 @@ def vet_files(
     machine: Machine,
     criteria: Criteria,
     *,
-    resolve: bool = False,
+    depth: Depth = "tables",
     say: Callable[[str], None] = lambda text: None,
 ) -> Report:
-    vetting, specs = _Vetting(machine, criteria, resolve, say), {path: read_spec(path) for path in paths}
+    vetting, specs = _Vetting(machine, criteria, depth, say), {path: read_spec(path) for path in paths}
     found = (finding for path, spec in specs.items() for finding in vetting.of_file(spec, Location(str(path), 1)))
     kept = [
         finding
@@ -68,7 +73,7 @@ def _is_empty(spec: Spec) -> bool:
 class _Vetting:
     machine: Machine
     criteria: Criteria
-    resolve: bool
+    depth: Depth
     say: Callable[[str], None]
 
     def of_file(self, spec: Spec, start: Location) -> Iterator[Finding]:
@@ -91,9 +96,10 @@ class _Vetting:
         yield from availability.contradictions([] if spec.complete else pins)
         yield from built_before_torch(pins)
         resolution = None
-        if self.resolve and pins:
-            with Resolver(machine, python, self.say) as resolver:
-                resolution = resolver.resolve(spec)
+        if pins and self.depth == "index":
+            resolution = resolve_safely(spec, machine, python, self.say)
+        elif pins and self.depth == "builds":
+            resolution = SpecResolver(machine, python, self.say).resolve(spec)
         resolved = resolution is not None and resolution.failure is None
         yield from availability.not_judged(pins, resolved=resolved)
         if resolution and resolved:
@@ -145,6 +151,11 @@ def _only_an_image(image: Image) -> Finding:
 
 def _not_read(spec: Spec) -> Iterator[Finding]:
     for where, text in spec.unread[:_MOST_UNREAD_SHOWN]:
+        if where in spec.refused:
+            cause = f"This is no requirement, so pip and uv refuse the whole file: {without_secrets(text[:1000])[:120]}"
+            fix = advice("write == for an exact version" if re.search(r"\w=\d", text) else "correct the line")
+            yield Finding("error", "The file cannot be installed", cause, fix, id="line-not-read", location=where)
+            continue
         cause = f"This could not be read or found: {without_secrets(text[:1000])[:120]}"
         yield Finding("unknown", "A line was not judged", cause, id="line-not-read", location=where)
     if rest := spec.unread[_MOST_UNREAD_SHOWN:]:

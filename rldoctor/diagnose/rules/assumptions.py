@@ -14,5 +14,5 @@ def hedged(finding: Finding, case: Case) -> Finding:
     if not assumed or finding.severity not in ("error", "warning"):
         return finding
     guess = "is not pinned, so its newest release is" if len(assumed) == 1 else "are not pinned, so the newest are"
-    note = f" {listed(assumed)} {guess} assumed; --resolve asks the index."
+    note = f" {listed(assumed)} {guess} assumed."
     return replace(finding, severity="warning", cause=finding.cause + note)

@@ -7,8 +7,8 @@ from rldoctor.base.text.wording import listed
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.extensions import facts_of
 from rldoctor.hardware.frameworks.reading import minor_release
+from rldoctor.installers.system import SYSTEM_INSTALL
 from rldoctor.matrices.lookup import numbers, toolkit
-from rldoctor.model.commands import SYSTEM_INSTALL
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Fix, advice
 from rldoctor.model.requirements import public

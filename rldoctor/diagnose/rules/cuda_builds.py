@@ -7,8 +7,8 @@ from rldoctor.base.text.wording import listed
 from rldoctor.diagnose.rules.assumptions import hedged
 from rldoctor.diagnose.rules.replacements import better_build
 from rldoctor.hardware import frameworks
-from rldoctor.hardware.catalogue import driver_runs, lowest_driver, predates, ptx_fault, runs_on
-from rldoctor.matrices.lookup import numbers
+from rldoctor.hardware.catalogue import lowest_driver, ptx_fault, runs_on
+from rldoctor.hardware.fit import card_fault, is_too_new_for_the_driver
 from rldoctor.model.findings import Finding, Fix, advice
 from rldoctor.model.snapshot import Build
 from rldoctor.registry.rules import Case, Layer, Role, rule
@@ -50,7 +50,7 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
     if not case.gpus and not (case.described and case.driver.version):
         return
     for build in (each for each in case.snapshot.builds if each.accelerator == "cuda"):
-        if build.cuda and driver_runs(build.cuda, case.driver, windows=case.python.windows) is False:
+        if build.cuda and is_too_new_for_the_driver(build, case):
             floor = lowest_driver(build.cuda, windows=case.python.windows)
             ceiling = f", which stops at CUDA {case.driver.cuda_version}" if case.driver.cuda_version else ""
             yield about(
@@ -70,53 +70,43 @@ def gpu_not_in_build(case: Case) -> Iterator[Finding]:
     """The build has no kernels that the card can run.
 
     Machine code for sm_XY runs on later cards of the same X. PTX runs on any later card, but the driver must compile it
-    first, and can't if the build's CUDA is newer than its own. TensorFlow's PTX is known to fail on RTX 50 cards.
+    first, and can't if the build's CUDA is newer than its own. TensorFlow and older JAX fail that way on RTX 50 cards.
     """
     for build in case.cuda_builds:
-        if not build.kernels:
-            yield from _older_than_the_card(build, case)
-            continue
-        ways = {gpu.sm: (gpu.name, runs_on(build.kernels, gpu.sm)) for gpu in case.gpus if gpu.sm}
-        for sm, (name, way) in ways.items():
-            listing = f"{build} has kernels for {' '.join(build.kernels)}, and the {name} is sm_{sm}."
-            title = f"{build.framework} has no kernels for the {name}"
-            breaks = not any(other == "machine code" for _, other in ways.values())
-            if way is None:
-                yield about(build, case, title, listing, better_build(build, case), breaks=breaks)
-            elif way == "PTX" and (fault := ptx_fault(build.framework, build.version, sm)):
-                cause = f"{listing} It would have to run on its PTX, and {fault.reason}."
-                found = about(
-                    build, case, title, cause, better_build(build, case), breaks=breaks and fault.severity == "error"
-                )
-                yield replace(found, evidence=(*found.evidence, fault.source))
-            elif way == "PTX" and _ptx_is_too_new(build, case):
-                cause = f"{listing} Its PTX is for CUDA {build.cuda}, newer than the driver can compile."
-                yield about(build, case, title, cause, better_build(build, case), breaks=breaks)
-            elif way == "PTX" and not frameworks.BY_NAME[build.framework].always_compiles:
-                cause = f"{listing} The driver will compile them at first use, which can take many minutes."
-                fix = advice("set CUDA_CACHE_MAXSIZE=4294967296, so that it happens only once")
-                yield Finding("info", f"{build.framework} will start slowly on the {name}", cause, fix)
+        cards = {gpu.sm: gpu.name for gpu in case.gpus if gpu.sm}
+        for sm, name in cards.items():
+            breaks = not any(runs_on(build.kernels, other) == "machine code" for other in cards)
+            if finding := _on_card(build, sm, name, case, breaks=breaks):
+                yield finding
 
 
-def _older_than_the_card(build: Build, case: Case) -> Iterator[Finding]:
-    """Where its kernels are not known, its CUDA still limits them. A run that used the card settles it."""
-    probe = case.probe(build.distribution)
-    newer = [gpu for gpu in case.gpus if gpu.sm and build.cuda and predates(build.cuda, gpu.sm)]
-    if newer and not (probe and probe.gpu) and not frameworks.BY_NAME[build.framework].always_compiles:
-        card = newer[0]
+def _on_card(build: Build, sm: int, name: str, case: Case, *, breaks: bool) -> Finding | None:
+    fault = card_fault(build, sm, case)
+    evidence: tuple[str, ...] = ()
+    title = f"{build.framework} has no kernels for the {name}"
+    cause = f"{build} has kernels for {' '.join(build.kernels) or 'older cards'}, and the {name} is sm_{sm}."
+    if fault is None:
+        if runs_on(build.kernels, sm) != "PTX" or frameworks.BY_NAME[build.framework].always_compiles:
+            return None
+        cause += " The driver will compile them at first use, which can take many minutes."
+        fix = advice("set CUDA_CACHE_MAXSIZE=4294967296, so that it happens only once")
+        return Finding("info", f"{build.framework} will start slowly on the {name}", cause, fix)
+    if fault == "ptx fails" and (known := ptx_fault(build.framework, build.version, sm)):
+        cause += f" It would have to run on its PTX, and {known.reason}."
+        breaks, evidence = breaks and known.severity == "error", (known.source,)
+    elif fault == "ptx too new":
+        cause += f" Its PTX is for CUDA {build.cuda}, newer than the driver can compile."
+    elif fault == "older than the card":
+        probe = case.probe(build.distribution)
+        if probe and probe.gpu:  # a run that used the card settles it
+            return None
+        title, breaks = f"{build.framework} is older than the {name}", False
         cause = (
-            f"{build} is built for CUDA {build.cuda}, which came before the {card.name} (sm_{card.sm}), "
-            "so it has no machine code for that card. It can run there only if it holds PTX."
+            f"{build} is built for CUDA {build.cuda}, which came before the {name} (sm_{sm}), so neither it nor its "
+            "libraries have machine code for that card."
         )
-        title = f"{build.framework} is older than the {card.name}"
-        yield about(build, case, title, cause, better_build(build, case), breaks=False)
-
-
-def _ptx_is_too_new(build: Build, case: Case) -> bool:
-    """A driver that cannot run the build at all is another rule's finding."""
-    if not build.cuda or driver_runs(build.cuda, case.driver, windows=case.python.windows) is False:
-        return False
-    return numbers(build.cuda) > numbers(case.driver.cuda_version or "99")
+    found = about(build, case, title, cause, better_build(build, case), breaks=breaks)
+    return replace(found, evidence=(*found.evidence, *evidence))
 
 
 @rule("build-unknown", Layer.RUN, Role.SYMPTOM)

@@ -7,6 +7,7 @@ from rldoctor.diagnose.rules.cuda_builds import about
 from rldoctor.diagnose.rules.files import file_name
 from rldoctor.diagnose.rules.sharing import in_agreement
 from rldoctor.hardware import frameworks
+from rldoctor.hardware.fit import fit
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.matrices.lookup import cuda_files, numbers
 from rldoctor.model.findings import Finding, Fix, Remedy, advice, repair
@@ -78,7 +79,7 @@ def _from_outside(libraries: list[CudaLibrary], build: Build, case: Case) -> Fix
         return advice(summary)
     summary += f" and CUDA {build.cuda} from {_TOOLKIT_ARCHIVE}"
     present = {file_name(path) for each in build.libraries for path in each.other_versions}
-    way = frameworks.BY_NAME[build.framework].release_for_toolkit(build, case, present)
+    way = frameworks.BY_NAME[build.framework].release_for_toolkit(build, case, fit(build, case), present)
     return repair(f"{summary}; or {way.summary}", way.remedy) if way else advice(summary)
 
 

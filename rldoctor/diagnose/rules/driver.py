@@ -74,7 +74,11 @@ def secure_boot_blocks_driver(case: Case) -> Iterator[Finding]:
 def driver_not_loaded(case: Case) -> Iterator[Finding]:
     """The driver's libraries are installed, but its kernel module is not running. A kernel upgrade often does this."""
     explained = _on_nouveau(case) or (case.host.secure_boot and case.host.module_installed)
-    if case.driver.nvml == NVML_NOT_LOADED and not explained and not case.host.kernel_module:
+    if case.driver.nvml == NVML_NOT_LOADED and case.host.wsl:
+        cause = "NVML gives error 9. Under WSL the driver is Windows's, so a Linux copy of NVML can't reach it."
+        cure = "remove any NVIDIA driver that was installed inside WSL, so that the libraries in /usr/lib/wsl/lib load"
+        yield lost_gpu("error", "WSL does not reach the NVIDIA driver", cause, advice(cure))
+    elif case.driver.nvml == NVML_NOT_LOADED and not explained and not case.host.kernel_module:
         cause = "NVML is installed and finds no kernel module (error 9)."
         if nvidia_cards(case) and not case.host.module_installed:
             cause += " No module is built for the running kernel."

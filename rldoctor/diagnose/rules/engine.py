@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from rldoctor.base.system.debug import debug
+from rldoctor.installers.cures import with_commands
 from rldoctor.matrices.lookup import family
-from rldoctor.model.commands import with_commands
 from rldoctor.model.failure import Run
 from rldoctor.model.findings import SEVERITIES, Finding, advice
 from rldoctor.registry.rules import Case, Layer, Role, Rule, all_rules

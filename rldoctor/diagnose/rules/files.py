@@ -71,7 +71,8 @@ def duplicate_distribution(case: Case) -> Iterator[Finding]:
             versions = sorted((each.version for each in found), key=numbers)
             on_disk = overlap.versions[overlap.on_disk.index(max(overlap.on_disk))] if overlap else versions[-1]
             yield Finding(
-                "warning",
+                # Compiled parts of the other release stay in place, and are loaded by what looks for them by name.
+                "error" if overlap and len({numbers(version)[:1] for version in versions}) > 1 else "warning",
                 f"{name} is installed twice",
                 f"{name} {listed(versions)} are both recorded in one folder. The files are mostly those of {on_disk}.",
                 repair(f"reinstall {name} {on_disk} alone", Remedy(require=(f"{name}=={on_disk}",), reinstall=(name,))),

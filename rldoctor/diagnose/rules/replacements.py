@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
+from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.rules.sharing import demands, in_agreement
 from rldoctor.hardware import frameworks
-from rldoctor.hardware.frameworks import cudnn
+from rldoctor.hardware.fit import fit
 from rldoctor.hardware.frameworks.base import Way
 from rldoctor.matrices.lookup import family
 from rldoctor.model.conflicts import can_both_hold, unstated_needs
@@ -16,12 +17,10 @@ from rldoctor.model.requirements import allows, normalised, parsed
 from rldoctor.model.snapshot import Build
 from rldoctor.registry.rules import Case
 
-LAST_CUDNN_FOR_PASCAL = cudnn.last_for_old_cards()
-
 
 def better_build(build: Build, case: Case, otherwise: str = "") -> Fix:
     """Offer a build of the framework that suits this machine. `otherwise` is a cure that leaves the build alone."""
-    fix = frameworks.BY_NAME[build.framework].replacement(build, case)
+    fix = frameworks.BY_NAME[build.framework].replacement(build, case, fit(build, case))
     if fix is None:
         summary = f"no {build.framework} for Python {case.python.minor} suits this driver and card"
         return advice(f"{summary}; {otherwise or 'try another Python or a newer driver'}")
@@ -34,8 +33,19 @@ def better_build(build: Build, case: Case, otherwise: str = "") -> Fix:
 
 def least_disturbing_first(case: Case, *ways: Way) -> Fix:
     """Order the ways by how much else each would upset. The first is the one that is printed, and that `fix` takes."""
-    ordered = sorted(ways, key=lambda way: (way.remedy.option is not None, _upset(way, case)))
+    possible = [way for way in ways if _can_be_installed(way, case)]
+    ordered = sorted(possible or ways, key=lambda way: (way.remedy.option is not None, _upset(way, case)))
     return repair(", or ".join(way.summary for way in ordered), *(way.remedy for way in ordered))
+
+
+def _can_be_installed(way: Way, case: Case) -> bool:
+    """Rule a way out if the tables know releases that meet it, and none of them is for this Python."""
+    for need in filter(None, map(parsed, way.remedy.require)):
+        name, specifier = normalised(need.name), str(need.specifier)
+        is_known = any(allows(specifier, row.version) for row in releases.releases(name))
+        if is_known and not case.python.linux_on_arm and not releases.candidates(name, specifier, case.python):
+            return False
+    return True
 
 
 def _upset(way: Way, case: Case) -> tuple[bool, int]:

@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from rldoctor.hardware import frameworks
 from rldoctor.hardware.catalogue import jax_rows
+from rldoctor.hardware.fit import fit
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.base import Way
 from rldoctor.hardware.frameworks.jax import CHECKED_WHEELS, CUDA_PLUGIN
@@ -103,8 +104,8 @@ def _clash(needs: Iterable[Requirement], pins: dict[str, str]) -> Requirement | 
 def _agreeing(build: Build, torch: Build, supply: Remedy, pins: dict[str, str], case: Case) -> list[Way]:
     """Move a framework that no RL library trains with, if there is one, and else torch. A choice comes last."""
     cuda, pinned = torch.cuda or "", pins.get(cudnn.wheel(torch.cuda), "")
-    torch_ways = frameworks.BY_NAME["torch"].releases_for_cudnn(torch, case, cuda, cudnn.accepted(build.cudnn or ""))
-    other_ways = frameworks.BY_NAME[build.framework].releases_for_cudnn(build, case, cuda, pinned) if pinned else []
+    torch_ways = _releases_for_cudnn(torch, case, cuda, cudnn.accepted(build.cudnn or ""))
+    other_ways = _releases_for_cudnn(build, case, cuda, pinned) if pinned else []
     installed = case.packages.by_name
     displaced = [
         name + pin for name, pin in pins.items() if name in installed and not allows(pin, installed[name].version)
@@ -114,6 +115,11 @@ def _agreeing(build: Build, torch: Build, supply: Remedy, pins: dict[str, str], 
     spare_torch = "torch" in case.packages.trainers and build.framework not in case.packages.trainers
     ways = [*moving_other, *moving_torch] if spare_torch else [*moving_torch, *moving_other]
     return sorted(ways, key=lambda way: way.remedy.option is not None)
+
+
+def _releases_for_cudnn(build: Build, case: Case, cuda: str, cudnn_range: str) -> list[Way]:
+    fitting = [other for other in fit(build, case) if cudnn.major(other.cuda) == cudnn.major(cuda)]
+    return frameworks.BY_NAME[build.framework].releases_for_cudnn(build, case, fitting, cudnn_range)
 
 
 def _along_with(way: Way, require: Iterable[str], delete: tuple[str, ...]) -> Way:

@@ -74,6 +74,8 @@ def _program(word: str, interpreter: Interpreter, path: str, folder: str) -> lis
     if word in ("python", "python3", f"python{interpreter.minor}"):
         return [interpreter.executable]
     local = os.path.abspath(os.path.join(folder, word))
+    if word.endswith(".ipynb") and os.path.isfile(local):
+        return [interpreter.executable, probes.script("notebook"), word]
     if word.endswith(".py") and os.path.isfile(local) and not re.match(r"#!(?!.*python)", peek(local, 200)):
         return [interpreter.executable, word]
     found = shutil.which(local if os.path.dirname(word) else word, path=path)

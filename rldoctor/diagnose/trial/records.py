@@ -142,7 +142,7 @@ class Records:
 
 def is_ours(file: str) -> bool:
     folders = (probes.OBSERVER_FOLDER, probes.STARTUP_FOLDER)
-    return any(is_within(file, folder) for folder in folders)
+    return file == probes.script("notebook") or any(is_within(file, folder) for folder in folders)
 
 
 def _without_ours(stack: Stack) -> Stack:

@@ -87,17 +87,29 @@ class Framework(ABC):
         """Tell from the tables which build an installer would pick on a described machine."""
 
     @abstractmethod
-    def replacement(self, build: Build, setting: Setting) -> Fix | None:
-        """Offer a build that suits the driver and the cards, in place of one that does not."""
+    def published(self, build: Build, setting: Setting) -> list[Build]:
+        """List the CUDA builds that this Python and system could install in place of `build`, nearest first."""
 
     @abstractmethod
-    def releases_for_cudnn(self, build: Build, setting: Setting, cuda: str, cudnn_range: str) -> list[Way]:
-        """Offer other releases for that major release of CUDA that take a cuDNN in that range, nearest first."""
+    def way_to(self, wanted: Build, build: Build, setting: Setting) -> Way:
+        """Say how to get from `build` to one of those."""
+
+    # In the methods below, `fitting` are those of the published builds that suit the machine. See hardware/fit.py.
+
+    @abstractmethod
+    def replacement(self, build: Build, setting: Setting, fitting: list[Build]) -> Fix | None:
+        """Offer a build in place of one that does not suit the driver or the cards."""
+
+    @abstractmethod
+    def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
+        """Offer other releases that take a cuDNN in that range, nearest first."""
 
     def wheels_extra(self, build: Build) -> tuple[str, str] | None:
         """Name the distribution, and its extra, that asks for NVIDIA's wheels if a plain install does not."""
         return None
 
-    def release_for_toolkit(self, build: Build, setting: Setting, runtimes: set[str]) -> Way | None:
+    def release_for_toolkit(
+        self, build: Build, setting: Setting, fitting: list[Build], runtimes: set[str]
+    ) -> Way | None:
         """Offer another release that fits a CUDA toolkit whose runtime library is among these files."""
         return None

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 
 from rldoctor.base.text.reading import peek
-from rldoctor.hardware.catalogue import fitting_jax, is_jetson, jax_rows
+from rldoctor.hardware.catalogue import is_jetson, jax_rows
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.base import Framework, Installation, Linkage, Order, Setting, Way
 from rldoctor.hardware.frameworks.reading import LOADED_BY_NAME, assigned, lowest_cudnn
@@ -80,30 +80,47 @@ class Jax(Framework):
             build.accelerator = "cpu"
         return build
 
-    def replacement(self, build: Build, setting: Setting) -> Fix | None:
+    def published(self, build: Build, setting: Setting) -> list[Build]:
+        """Its own release comes first, then the later ones, and the earlier ones last."""
+        if setting.python.windows or any(map(is_jetson, setting.capabilities)):
+            return []
+        later = [release for release in _releases() if numbers(release) > numbers(build.version)]
+        earlier = [release for release in _releases() if numbers(release) < numbers(build.version)]
+        # The cuDNN wheels of two major releases of CUDA overwrite each other, so torch's is preferred.
+        torchs_cuda = next((other.cuda for other in setting.snapshot.builds if other.framework == "torch"), None)
+        builds = []
+        for release in (build.version, *later, *reversed(earlier)):
+            for row in sorted(jax_rows(release), key=lambda row: row.cuda != cudnn.major(torchs_cuda)):
+                if row.extra and numbers(setting.python.version) >= numbers(row.python_min):
+                    builds.append(Build("jax", "jax", release, "cuda", row.cuda, row.cudnn, [f"compute_{row.min_sm}"]))
+        return builds
+
+    def way_to(self, wanted: Build, build: Build, setting: Setting) -> Way:
+        return _way(wanted, f"=={wanted.version}", setting, chosen=wanted.version != build.version)
+
+    def replacement(self, build: Build, setting: Setting, fitting: list[Build]) -> Fix | None:
         if setting.python.windows:
             return advice("jaxlib's Windows wheels (0.4.13 on, for Python 3.9 on) are CPU-only; run it under WSL2")
         if any(map(is_jetson, setting.capabilities)):
             return advice("build jaxlib for your JetPack release; JAX's own wheels are for servers and desktops")
-        later = [row.release for row in table(JaxBuild) if numbers(row.release) > numbers(build.version)]
-        for release in (build.version, *later):
-            if rows := _fitting(release, setting):
-                if rows[0].cuda == cudnn.major(build.cuda):
-                    return None
-                way = _way(rows[0], f"=={release}", setting, chosen=release != build.version)
+        for wanted in fitting:
+            if (wanted.version, wanted.cuda) == (build.version, cudnn.major(build.cuda)):
+                return None
+            if numbers(wanted.version) >= numbers(build.version):
+                way = self.way_to(wanted, build, setting)
                 return repair(way.summary, way.remedy)
         return None
 
-    def releases_for_cudnn(self, build: Build, setting: Setting, cuda: str, cudnn_range: str) -> list[Way]:
-        releases = list(dict.fromkeys(row.release for row in table(JaxBuild)))
+    def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
+        releases = _releases()
         here = sum(numbers(release) <= numbers(build.version) for release in releases) - 1
-        ways = []
-        for index in sorted(set(range(len(releases))) - {here}, key=lambda index: abs(index - here)):
-            # A row holds up to the next one's release, so going back takes the last release before that.
-            specifier = f"<{releases[index + 1]},>={releases[index]}" if index < here else f"=={releases[index]}"
-            rows = _fitting(releases[index], setting)
-            ways += [_way(row, specifier, setting) for row in rows if _takes(row, cuda, cudnn_range)]
-        return ways[:1]
+        takers = {jax.version: jax for jax in fitting if can_both_hold(cudnn.accepted(jax.cudnn or ""), cudnn_range)}
+        for index in sorted(range(len(releases)), key=lambda index: abs(index - here)):
+            if index != here and releases[index] in takers:
+                # A row holds up to the next one's release, so going back takes the last release before that.
+                specifier = f"<{releases[index + 1]},>={releases[index]}" if index < here else f"=={releases[index]}"
+                return [_way(takers[releases[index]], specifier, setting)]
+        return []
 
     def wheels_extra(self, build: Build) -> tuple[str, str]:
         return f"jax-cuda{build.cuda}-plugin", "with-cuda"
@@ -135,25 +152,19 @@ def takes_plugin(jaxlib: str, plugin: str, jax_accepts: str) -> bool:
     return plugin == jaxlib or (numbers(jaxlib) < _FIRST_STRICT_JAXLIB and allows(jax_accepts, plugin))
 
 
-def _fitting(release: str, setting: Setting) -> list[JaxBuild]:
-    """Put torch's major release of CUDA first, since the cuDNN wheels of two majors overwrite each other."""
-    torch = next((each.cuda for each in setting.snapshot.builds if each.framework == "torch"), None)
-    rows = fitting_jax(release, setting.driver, setting.capabilities)
-    rows = [row for row in rows if numbers(setting.python.version) >= numbers(row.python_min)]
-    return sorted(rows, key=lambda row: row.cuda != cudnn.major(torch))
+def _releases() -> list[str]:
+    """List the releases with which the needs of JAX's CUDA builds changed."""
+    return list(dict.fromkeys(row.release for row in table(JaxBuild)))
 
 
-def _takes(row: JaxBuild, cuda: str, cudnn_range: str) -> bool:
-    return row.cuda == cudnn.major(cuda) and can_both_hold(cudnn.accepted(row.cudnn), cudnn_range)
-
-
-def _way(row: JaxBuild, specifier: str, setting: Setting, *, chosen: bool = False) -> Way:
-    wanted = f"jax[{row.extra}]{specifier}"
-    limits = cudnn.limit(row.cuda, setting.capabilities)
-    if cudnn.major(row.cudnn) == "8":  # the first extras set no upper bound, so they would bring cuDNN 9
-        limits = (f"{cudnn.wheel(row.cuda)}{cudnn.accepted(row.cudnn)}",)
-    other_plugins = tuple(name for name in setting.packages.by_name if plugin_majors([name]) not in ([], [row.cuda]))
-    return Way(f"install {wanted}", Remedy((wanted, *limits), remove=other_plugins, option=wanted if chosen else None))
+def _way(wanted: Build, specifier: str, setting: Setting, *, chosen: bool = False) -> Way:
+    cuda, requirement = wanted.cuda or "", f"jax[cuda{wanted.cuda}]{specifier}"
+    limits = cudnn.limit(cuda, setting.capabilities)
+    if wanted.cudnn and cudnn.major(wanted.cudnn) == "8":  # the first extras set no upper bound, and would bring 9
+        limits = (f"{cudnn.wheel(cuda)}{cudnn.accepted(wanted.cudnn)}",)
+    other_plugins = tuple(name for name in setting.packages.by_name if plugin_majors([name]) not in ([], [cuda]))
+    remedy = Remedy((requirement, *limits), remove=other_plugins, option=requirement if chosen else None)
+    return Way(f"install {requirement}", remedy)
 
 
 def _has_ptxas(installed: Iterable[str]) -> bool:

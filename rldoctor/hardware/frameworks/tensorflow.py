@@ -3,7 +3,7 @@
 import re
 
 from rldoctor.base.text.reading import peek
-from rldoctor.hardware.catalogue import fits, has_python, ptx_fault, tensorflow_row
+from rldoctor.hardware.catalogue import has_python, ptx_fault, tensorflow_row
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.base import Files, Framework, Installation, Linkage, Order, Setting, Way
 from rldoctor.hardware.frameworks.reading import LOADED_BY_NAME, assigned, lowest_cudnn, minor_release
@@ -51,37 +51,55 @@ class TensorFlow(Framework):
                 build.accelerator = "cpu"
         return build
 
-    def replacement(self, build: Build, setting: Setting) -> Fix | None:
-        rows = _fitting(build, setting)
+    def published(self, build: Build, setting: Setting) -> list[Build]:
+        """Only those of the same major release, since code for TensorFlow 1 does not run on 2."""
+        major, minor = (*numbers(build.version), 0, 0)[:2]
+        builds = []
+        for row in sorted(table(TensorFlowBuild), key=lambda row: abs(numbers(row.release)[1] - minor)):
+            name = gpu_distribution(row, setting.python)
+            if not name or numbers(row.release)[0] != major or not has_python(row, setting.python.version):
+                continue
+            if build.distribution == "tensorflow-gpu" and numbers(row.release) < _FIRST_WITHOUT_GPU_NAME:
+                name = build.distribution
+            version = build.version if numbers(row.release)[1] == minor else row.release
+            builds.append(Build("tensorflow", name, version, "cuda", row.cuda, row.cudnn, list(row.kernels)))
+        return builds
+
+    def way_to(self, wanted: Build, build: Build, setting: Setting) -> Way:
+        return _way(wanted, build, setting, with_wheels=numbers(wanted.version) >= _FIRST_WITH_EXTRA)
+
+    def replacement(self, build: Build, setting: Setting, fitting: list[Build]) -> Fix | None:
         if build.accelerator == "cuda":
-            rows = [row for row in rows if row.kernels and not _is_release_of(row, build)]
+            fitting = [wanted for wanted in fitting if wanted.kernels and wanted.version != build.version]
         note = ""
         if setting.python.windows and numbers(build.version) >= _FIRST_WITHOUT_WINDOWS_GPU:
             note = "; TensorFlow has no GPU build for native Windows after 2.10, so later ones need WSL2"
-        if rows:
-            way = _way(rows[0], build, setting)
+        if fitting:
+            way = self.way_to(fitting[0], build, setting)
             return repair(way.summary + note, way.remedy)
         if note:
             return advice(f"use Python 3.10 with tensorflow<2.11{note}")
         known_to_fail = any(ptx_fault("tensorflow", build.version, sm) for sm in setting.capabilities)
         return advice(_ELSEWHERE) if known_to_fail or setting.python.linux_on_arm else None
 
-    def releases_for_cudnn(self, build: Build, setting: Setting, cuda: str, cudnn_range: str) -> list[Way]:
-        rows = [
-            row for row in _fitting(build, setting) if _takes(row, cuda, cudnn_range) and not _is_release_of(row, build)
-        ]
-        # Without the extra, whose exact pins no other framework's would meet.
-        return [_way(row, build, setting, with_wheels=False) for row in rows[:1]]
+    def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
+        for wanted in fitting:
+            if wanted.version != build.version and can_both_hold(cudnn.accepted(wanted.cudnn or ""), cudnn_range):
+                # Without the extra, whose exact pins no other framework's would meet.
+                return [_way(wanted, build, setting, with_wheels=False)]
+        return []
 
     def wheels_extra(self, build: Build) -> tuple[str, str]:
         return build.distribution, "and-cuda"
 
-    def release_for_toolkit(self, build: Build, setting: Setting, runtimes: set[str]) -> Way | None:
-        for row in _fitting(build, setting):
-            runtime = cuda_files(row.cuda, row.cudnn)["cudart"]
+    def release_for_toolkit(
+        self, build: Build, setting: Setting, fitting: list[Build], runtimes: set[str]
+    ) -> Way | None:
+        for wanted in fitting:
+            runtime = cuda_files(wanted.cuda or "", wanted.cudnn)["cudart"]
             if (runtime.windows_file if setting.python.windows else runtime.linux_file) in runtimes:
-                remedy = _way(row, build, setting).remedy
-                return Way(f"move to {remedy.require[0]}, which fits the CUDA {row.cuda} here", remedy)
+                remedy = self.way_to(wanted, build, setting).remedy
+                return Way(f"move to {remedy.require[0]}, which fits the CUDA {wanted.cuda} here", remedy)
         return None
 
 
@@ -118,37 +136,14 @@ def _text(files: Files, ending: str) -> str:
     return next(filter(None, map(peek, files.paths_ending(ending))), "")
 
 
-def _is_release_of(row: TensorFlowBuild, build: Build) -> bool:
-    return numbers(row.release)[:2] == numbers(build.version)[:2]
-
-
-def _takes(row: TensorFlowBuild, cuda: str, cudnn_range: str) -> bool:
-    return cudnn.major(row.cuda) == cudnn.major(cuda) and can_both_hold(cudnn.accepted(row.cudnn), cudnn_range)
-
-
-def _fitting(build: Build, setting: Setting) -> list[TensorFlowBuild]:
-    """List the GPU builds of the same major release that suit the machine, nearest first."""
-    python, cards = setting.python, setting.capabilities
-    major, minor = (*numbers(build.version), 0, 0)[:2]
-    rows = [
-        row
-        for row in table(TensorFlowBuild)
-        if gpu_distribution(row, python) and numbers(row.release)[0] == major and has_python(row, python.version)
-        if fits(row.cuda, row.kernels, setting.driver, cards if row.kernels else [], windows=python.windows)
-        if not any(ptx_fault("tensorflow", row.release, sm, or_later=True) for sm in cards)
-    ]
-    return sorted(rows, key=lambda row: abs(numbers(row.release)[1] - minor))
-
-
-def _way(row: TensorFlowBuild, build: Build, setting: Setting, *, with_wheels: bool = True) -> Way:
-    keeps_its_name = build.distribution == "tensorflow-gpu" and numbers(row.release) < _FIRST_WITHOUT_GPU_NAME
-    name = build.distribution if keeps_its_name else gpu_distribution(row, setting.python)
-    same = _is_release_of(row, build)
-    extra = "[and-cuda]" if with_wheels and numbers(row.release) >= _FIRST_WITH_EXTRA else ""
-    wanted = f"{name}{extra}=={build.version if same else row.release}"
+def _way(wanted: Build, build: Build, setting: Setting, *, with_wheels: bool) -> Way:
+    name = wanted.distribution
+    requirement = f"{name}{'[and-cuda]' if with_wheels else ''}=={wanted.version}"
+    limits = cudnn.limit(wanted.cuda or "", setting.capabilities) if with_wheels else ()
     remedy = Remedy(
-        require=(wanted, *(cudnn.limit(row.cuda, setting.capabilities) if extra else ())),
+        require=(requirement, *limits),
         remove=(build.distribution,) if name != build.distribution else (),
-        option=None if same else f"{name}=={row.release}",  # the user's code may not run on another release
+        # The user's code may not run on another release, so that is their choice.
+        option=None if wanted.version == build.version else f"{name}=={wanted.version}",
     )
-    return Way(f"install {wanted}", remedy)
+    return Way(f"install {requirement}", remedy)

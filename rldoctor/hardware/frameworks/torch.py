@@ -1,13 +1,21 @@
 """PyTorch. Each release has several builds, one on PyPI and the others on indexes of PyTorch's own."""
 
 import re
+from dataclasses import replace
 
 from rldoctor.base.text.reading import peek
-from rldoctor.hardware.catalogue import fitting_torch, has_tagged_companions, is_jetson, torch_rows, variant_cuda
+from rldoctor.hardware.catalogue import (
+    has_python,
+    has_tagged_companions,
+    is_jetson,
+    torch_builds,
+    torch_rows,
+    variant_cuda,
+)
 from rldoctor.hardware.frameworks import cudnn
 from rldoctor.hardware.frameworks.base import Framework, Installation, Linkage, Order, Setting, Way
 from rldoctor.hardware.frameworks.reading import assigned, lowest_cudnn, minor_release
-from rldoctor.matrices.lookup import numbers
+from rldoctor.matrices.lookup import numbers, toolkit
 from rldoctor.matrices.tables import EarlyTorch, TorchBuild, table
 from rldoctor.model.evidence import tables_describe
 from rldoctor.model.findings import Fix, Remedy, advice, repair
@@ -16,6 +24,8 @@ from rldoctor.model.snapshot import Build, Distribution, Snapshot
 
 COMPANIONS = ("torchvision", "torchaudio")  # each refuses to load beside a torch for another CUDA
 _CANDIDATES_OF_EACH_KIND = 3
+_FIRST_WITHOUT_CU102_ON_WINDOWS = (1, 11)  # https://github.com/pytorch/pytorch/issues/65648
+_FIRST_TORCHAUDIO_WITH_CUDA = (0, 10)  # https://pytorch.org/get-started/previous-versions/
 
 
 class Torch(Framework):
@@ -61,11 +71,33 @@ class Torch(Framework):
             build.accelerator, build.cuda = "cuda", early.newest_cuda if variant == "conda" else early.pypi_cuda
         return build
 
-    def replacement(self, build: Build, setting: Setting) -> Fix | None:
-        rows = _fitting(build, setting)
-        sharing = [each for each in setting.snapshot.builds if each is not build and cudnn.comes_from_wheel(each)]
-        agreeing = [row for row in rows if all(_can_share(row, other) for other in sharing)]
-        if ways := _ways(agreeing or rows, build, setting):
+    def published(self, build: Build, setting: Setting) -> list[Build]:
+        """Within each release PyPI's build comes first. Within its own minor release, torch keeps its patch number."""
+        python = setting.python
+        releases = list(dict.fromkeys(numbers(row.release)[:2] for row in table(TorchBuild)))
+        here = sum(release < numbers(build.version)[:2] for release in releases) if build.version else len(releases)
+        rows = [row for row in reversed(torch_builds(python.linux_on_arm)) if _is_published_for(row, setting)]
+        rows.sort(key=lambda row: (abs(releases.index(numbers(row.release)[:2]) - here), not row.on_pypi))
+        builds = []
+        for row in rows:
+            is_same_minor = numbers(build.version)[:2] == numbers(row.release)[:2]
+            version = public(build.version) if is_same_minor else row.release
+            if python.windows or not row.on_pypi:
+                version += f"+{row.variant}"
+            cuda = variant_cuda(row.variant)
+            builds.append(Build("torch", "torch", version, "cuda", cuda, row.cudnn or None, list(row.kernels)))
+        return builds
+
+    def way_to(self, wanted: Build, build: Build, setting: Setting) -> Way:
+        release, _, variant = wanted.version.partition("+")
+        companions = companions_for(release, variant or None, setting)
+        remedy = replace(companions, require=(_exactly("torch", release, variant), *companions.require))
+        return Way(f"install torch {wanted.version}, built for CUDA {wanted.cuda}", remedy)
+
+    def replacement(self, build: Build, setting: Setting, fitting: list[Build]) -> Fix | None:
+        sharing = [other for other in setting.snapshot.builds if other is not build and cudnn.comes_from_wheel(other)]
+        agreeing = [torch for torch in fitting if all(_can_share(torch, other) for other in sharing)]
+        if ways := self._nearest_ways(agreeing or fitting, build, setting):
             return repair(ways[0].summary, *(way.remedy for way in ways))
         if any(map(is_jetson, setting.capabilities)):
             return advice(
@@ -73,54 +105,46 @@ class Torch(Framework):
             )
         return None
 
-    def releases_for_cudnn(self, build: Build, setting: Setting, cuda: str, cudnn_range: str) -> list[Way]:
-        rows = [row for row in _fitting(build, setting) if _pins(row, cuda, cudnn_range)]
-        installed = (minor_release(build.version), build.cuda)
-        return _ways(
-            [r for r in rows if (minor_release(r.release), variant_cuda(r.variant)) != installed], build, setting
-        )
+    def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
+        others = []
+        for torch in fitting:
+            is_installed = (minor_release(torch.version), torch.cuda) == (minor_release(build.version), build.cuda)
+            if torch.cudnn and allows(cudnn_range, torch.cudnn) and not is_installed:
+                others.append(torch)
+        return self._nearest_ways(others, build, setting)
+
+    def _nearest_ways(self, builds: list[Build], installed: Build, setting: Setting) -> list[Way]:
+        """Offer the nearest few builds, and the nearest few of PyPI's in case PyTorch's index is out of reach."""
+        on_pypi = [build for build in builds if "+" not in build.version]
+        offered = [*builds[:_CANDIDATES_OF_EACH_KIND], *on_pypi[:_CANDIDATES_OF_EACH_KIND]]
+        return [self.way_to(build, installed, setting) for build in builds if build in offered]
 
 
-def _fitting(build: Build, setting: Setting) -> list[TorchBuild]:
+def _is_published_for(row: TorchBuild, setting: Setting) -> bool:
     python = setting.python
-    return fitting_torch(
-        build.version,
-        python.version,
-        setting.driver,
-        setting.capabilities,
-        windows=python.windows,
-        arm=python.linux_on_arm,
-    )
+    if not row.kernels or not has_python(row, python.version):
+        return False
+    if python.windows:
+        return row.variant != "cu102" or numbers(row.release) < _FIRST_WITHOUT_CU102_ON_WINDOWS
+    if python.linux_on_arm:
+        # A GB10 runs the sm_120 code of CUDA 12.8, but that release cannot compile the kernels made at run time.
+        cuda = toolkit(variant_cuda(row.variant))
+        return not cuda or not cuda.max_sm or all(sm <= cuda.max_sm for sm in setting.capabilities)
+    return True
 
 
-def _pins(row: TorchBuild, cuda: str | None, cudnn_range: str) -> bool:
-    same_cuda = cudnn.major(variant_cuda(row.variant)) == cudnn.major(cuda)
-    return same_cuda and bool(row.cudnn) and allows(cudnn_range, row.cudnn)
+def _can_share(torch: Build, other: Build) -> bool:
+    if cudnn.major(torch.cuda) != cudnn.major(other.cuda) or not torch.cudnn:
+        return False
+    return not other.cudnn or allows(cudnn.accepted(other.cudnn), torch.cudnn)
 
 
-def _can_share(row: TorchBuild, other: Build) -> bool:
-    return _pins(row, other.cuda, cudnn.accepted(other.cudnn) if other.cudnn else "")
-
-
-def _ways(rows: list[TorchBuild], build: Build, setting: Setting) -> list[Way]:
-    """Offer the nearest few builds, and the nearest few of PyPI's in case PyTorch's index is out of reach."""
-    on_pypi = [row for row in rows if row.on_pypi][:_CANDIDATES_OF_EACH_KIND]
-    return [_way(row, build, setting) for row in rows if row in on_pypi or row in rows[:_CANDIDATES_OF_EACH_KIND]]
-
-
-def _way(row: TorchBuild, build: Build, setting: Setting) -> Way:
-    """Offer that build with its companions. Within the same minor release, torch keeps its patch number."""
-    same_minor = numbers(build.version)[:2] == numbers(row.release)[:2]
-    release = public(build.version) if same_minor else row.release
-    variant = None if row.on_pypi and not setting.python.windows else row.variant
-    companions = companions_for(release, variant, setting)
-    remedy = Remedy(
-        require=(_exactly("torch", release, variant), *companions.require),
-        reinstall=companions.reinstall,
-        torch_variant=variant,
-    )
-    name = f"{release}+{variant}" if variant else release
-    return Way(f"install torch {name}, built for CUDA {variant_cuda(row.variant)}", remedy)
+def companion_releases(name: str) -> dict[str, list[TorchBuild]]:
+    """Give the releases of torchvision or torchaudio in the table, each with the builds of torch that it goes with."""
+    found: dict[str, list[TorchBuild]] = {}
+    for row in table(TorchBuild):
+        found.setdefault(getattr(row, name), []).append(row)
+    return found
 
 
 def companions_for(release: str, variant: str | None, setting: Setting) -> Remedy:
@@ -139,10 +163,14 @@ def companions_for(release: str, variant: str | None, setting: Setting) -> Remed
         else:  # the table knows only the last patch, so the index's metadata has to choose
             require.append(f"{name}=={minor_release(listed)}.*")
             continue
-        require.append(_exactly(name, version, None if untagged else variant))
+        require.append(_exactly(name, version, None if untagged or _has_no_cuda(name, version) else variant))
         if untagged and installed.version == version:
             reinstall.append(name)
     return Remedy(require=tuple(require), reinstall=tuple(reinstall), torch_variant=variant)
+
+
+def _has_no_cuda(name: str, version: str) -> bool:
+    return name == "torchaudio" and numbers(version) < _FIRST_TORCHAUDIO_WITH_CUDA
 
 
 def _goes_with(companion: Distribution, listed: str, release: str, setting: Setting) -> bool:

@@ -14,13 +14,20 @@ _NEEDS_A_NEWER_PYTHON = re.compile(
     r"^SyntaxError|'(type|ABCMeta)' object is not subscriptable|operand type\(s\) for \|: '(type|dict|types\.)"
     r"|no attribute 'remove(prefix|suffix)'"
 )
+_ONLY_PYTHON_2_TAKES = re.compile(
+    r"^SyntaxError: (Missing parentheses in call to|leading zeros in decimal|multiple exception types must be)"
+    r"|^NameError: name '(xrange|unicode|basestring|raw_input|unichr|execfile)'"
+    r"|No module named '(cPickle|cStringIO|urllib2|Queue|ConfigParser|__builtin__|Tkinter)'"
+)
 _GREW_STRICTER = ("dataclasses", "enum", "random", "typing", "argparse")  # modules that now refuse what they once took
 
 
-def wanted_python(failure: Failure) -> Literal["newer", "older"] | None:
+def wanted_python(failure: Failure) -> Literal["newer", "older", "2"] | None:
     if not failure.chain:
         return None
     raised = failure.chain[0]
+    if _ONLY_PYTHON_2_TAKES.search(str(raised)):
+        return "2"
     found = find_absence(replace(failure, chain=[raised]))
     absent = found[0].dotted if found and found[0].importable else ""
     if (row := removed_name(absent)) and row.package == "python":

@@ -44,7 +44,7 @@ def read_optional_files(project: Project) -> None:
     for name in (name for name, manager in LOCKS.items() if manager == project.manager):
         if (folder / name).is_file() and (spec := _read(folder / name, project)):
             project.files.append(name)
-            project.locked = [need for need in needs_of(spec.pins, project) if need.version and not need.source]
+            project.locked = [need for need in needs_of(spec.pins, project) if need.version or need.source]
     others = [path for path in _requirements_files(folder) if relative(path, folder) not in project.files]
     for path in others[:_MOST_OTHER_FILES]:
         if spec := _read(path, replace(project, unread=[])):
@@ -154,6 +154,9 @@ def _needs(pins: list[Pin], project: Project, folder: Path) -> Iterator[Need]:
                 continue
             # `pip freeze` in a conda environment names the folders in which conda's packages were built.
             source = path.as_uri() if os.path.exists(path) or not os.path.isabs(local) else ""
+        source = re.sub(
+            r"^(git\+)?git://(?=(www\.)?git(hub|lab)\.com)", "git+https://", source
+        )  # git:// is closed there
         if pin.name != project.name:
             where, extras = relative(Path(pin.location.file), folder), tuple(sorted(pin.extras))
             yield Need(
@@ -166,6 +169,7 @@ def _needs(pins: list[Pin], project: Project, folder: Path) -> Iterator[Need]:
                 pin.group or "",
                 where,
                 pin.location.line,
+                pin.editable,
             )
 
 

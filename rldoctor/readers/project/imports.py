@@ -1,16 +1,22 @@
 """Following a program's imports through the project's files, to the modules that something else must provide."""
 
+import re
+import shlex
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rldoctor.base.text.reading import peek
 from rldoctor.matrices.lookup import distribution_of, numbers, removed_name
 from rldoctor.model.project import Ceiling, Import, Reach
 from rldoctor.readers.project.layout import File, Layout, is_aside
 from rldoctor.readers.project.source_file import NEW_STEP, OLD_STEP, ImportStatement, SourceFile, read_source
 
 _GYMS_NEW_STEP = "0.26"
+_MOST_COMMANDS = 4
+_SHELLS_OWN = ("cd", "source", "export", "exec", "time", "for", "set", "ulimit", "xvfb_run", "mpirun", "srun", "conda")
 _STANDARD = {*sys.stdlib_module_names, "__main__", "tomllib", "annotationlib", "compression", "test"}
 
 
@@ -19,6 +25,7 @@ class Code:
     imports: list[Import]
     ceilings: list[Ceiling]
     packages: list[str]
+    commands: list[str]  # one for each file that looks as if it starts the program
     complete: bool  # false if the project has more files than are read
 
 
@@ -33,7 +40,23 @@ def read_code(folder: Path, command: Sequence[str] = ()) -> Code:
     walk.follow([file for file in layout.files if not is_aside(file)], "elsewhere")
     foreign = list(walk.imports.values())
     imports = [each for each in foreign if not _left_python(each.top)]
-    return Code(imports, _ceilings(loaded if starts else walk.read, foreign), packages, layout.complete)
+    if program := _python_program(command):
+        imports.append(Import(program, "--run", 0))
+    scripts = [file for file in starts if file.name != "__init__.py"][:_MOST_COMMANDS]
+    commands = [shlex.join(["python", str(file)] if file.suffix == ".py" else [str(file)]) for file in scripts]
+    return Code(imports, _ceilings(loaded if starts else walk.read, foreign), packages, commands, layout.complete)
+
+
+def _python_program(command: Sequence[str]) -> str | None:
+    """Name the module behind a command that starts with a package's own program, as `pytest` or `tensorboard` does."""
+    words = [word for word in command if "=" not in word]
+    if words[1:2] == ["-m"] or not words:
+        return None
+    name = words[0].replace("-", "_")
+    if not name.isidentifier() or name.startswith("python") or name in _SHELLS_OWN:
+        return None
+    found = shutil.which(words[0])
+    return name if not found or re.match(r"#!.*python", peek(found, 200)) else None
 
 
 class _Walk:

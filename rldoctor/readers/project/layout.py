@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from rldoctor.base.text.reading import peek
 from rldoctor.matrices.lookup import distribution_of
 
 MOST_FILES, MOST_FOLDERS, MOST_DEPTH = 3000, 3000, 8
@@ -49,7 +50,9 @@ class Layout:
                 continue
             if place.parts and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
                 continue
-            files += [place / entry.name for entry in entries if entry.name.endswith(".py") and entry.is_file()]
+            files += [
+                place / entry.name for entry in entries if entry.name.endswith((".py", ".ipynb")) and entry.is_file()
+            ]
             if not is_home and len(place.parts) < MOST_DEPTH:
                 pending += [place / entry.name for entry in entries if _may_hold_source(entry)]
         return files[:MOST_FILES]
@@ -75,10 +78,12 @@ class Layout:
         for before, word in zip(["", *command], command, strict=False):
             if before == "-m" and (found := self.find(f"{word}.__main__", self.roots)):
                 return found
-            if word.endswith(".py"):
-                file = File(Path(os.path.relpath(self.folder / word, self.folder)).as_posix())
-                if file in self._known:
-                    return [file]
+            file = File(Path(os.path.relpath(self.folder / word, self.folder)).as_posix())
+            if file in self._known:
+                return [file]
+            if word.endswith(".sh"):  # a launcher may change its folder first, so a script's name has to do
+                names = re.findall(r"[\w-]+\.py\b", peek(self.folder / word))
+                return [file for file in self.files if file.name in names]
         return []
 
     def find(self, module: str, roots: Sequence[File]) -> list[File] | None:
@@ -98,7 +103,7 @@ class Layout:
         top = module.partition(".")[0]
         if distribution_of(module):
             return None
-        homes = [file.parent for file in self.files if file.stem == top and file != importer]
+        homes = [file.parent for file in self.files if file.name == f"{top}.py" and file != importer]
         homes += sorted(folder.parent for folder in self._folders if folder.name == top)
         return self.find(module, sorted(homes, key=lambda home: home not in importer.parents))
 

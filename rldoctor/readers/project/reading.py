@@ -40,9 +40,10 @@ def read_project(folder: Path, command: Sequence[str] = ()) -> Project:
     if project.unread and not project.files:
         raise UsageError(project.unread[0])
     read_optional_files(project)
-    read_mentions(project)
     code = read_code(folder, command)
     project.imports, project.ceilings, project.packages = code.imports, code.ceilings, code.packages
+    read_mentions(project)
+    project.commands = project.commands or code.commands
     if not code.complete:
         project.unread.append("the project has too many files or folders for all of its code to be read")
     project.date = last_worked_on(folder, [file for file in project.files if not os.path.isabs(file)])
@@ -73,6 +74,8 @@ def _noticed() -> Project | None:
 
 def find_target(python: str | None, project: Project | None) -> str:
     """The interpreter to examine. If the default passes over the project's own, the project is told so."""
+    if python is None and project and project.named and not project.environments:
+        _refuse_a_strangers_python(project)
     if python is not None or not project or not project.environments:
         return find_python(python)
     try:
@@ -86,3 +89,12 @@ def find_target(python: str | None, project: Project | None) -> str:
         return find_python(project.environments[0])
     project.passed_over = project.environments[0]
     return default
+
+
+def _refuse_a_strangers_python(project: Project) -> None:
+    """An activated environment is the user's choice. A Python that is merely on PATH has nothing to do with it."""
+    if not (os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")):
+        raise UsageError(
+            f"{project.folder} has no environment, and none is activated; make one with `rldoctor setup`, or name one "
+            "with --python"
+        )

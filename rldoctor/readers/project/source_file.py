@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rldoctor.base.errors import UsageError
+from rldoctor.base.probes.notebook import code_of
 from rldoctor.base.text.reading import read_text
 
 MOST_BYTES = 1_000_000
+_MOST_NOTEBOOK_BYTES = 50_000_000  # their plots are in them
 OLD_STEP, NEW_STEP = "four values from step()", "five values from step()"
 _CATCH_A_MISSING_NAME = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _ASK_WHAT_IS_THERE = ("TYPE_CHECKING", "hasattr", "version", "platform", "find_spec")
@@ -33,9 +35,12 @@ class SourceFile:
 def read_source(path: Path) -> SourceFile:
     """What a handler of the error guards, or only a type checker sees, is left out."""
     reader = _Reader()
-    with contextlib.suppress(UsageError, RecursionError, MemoryError), warnings.catch_warnings():
+    with contextlib.suppress(UsageError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # old code is full of escapes that Python now warns of
-        reader.visit(_parse(read_text(path, MOST_BYTES)))
+        if path.suffix == ".ipynb":
+            reader.visit(_parse(code_of(read_text(path, _MOST_NOTEBOOK_BYTES))))
+        else:
+            reader.visit(_parse(read_text(path, MOST_BYTES)))
     return reader.found
 
 

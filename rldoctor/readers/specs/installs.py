@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rldoctor.base.errors import UsageError
-from rldoctor.model.commands import public_torch_index
 from rldoctor.model.findings import Location
 from rldoctor.model.requirements import normalised
+from rldoctor.model.torch_indexes import public_torch_index
 from rldoctor.readers.specs import conda_lists
 from rldoctor.readers.specs.arguments import Arguments
 from rldoctor.readers.specs.conda import conda_spec, match_spec

@@ -111,6 +111,7 @@ class Spec:
     image: Image | None = None
     services: list[Service] = field(default_factory=list)
     unread: list[tuple[Location, str]] = field(default_factory=list)
+    refused: list[Location] = field(default_factory=list)  # those of the unread lines that no installer takes
     name: str | None = None  # the project's own
     brings_python: bool = False  # installs `python` itself, as conda does, where a project only asks for it
     index_url: str | None = None  # in place of PyPI
@@ -135,6 +136,7 @@ class Spec:
     def take_options(self, other: "Spec") -> None:
         """Takes over all that an included file says, apart from its pins and its Python."""
         self.unread += other.unread
+        self.refused += other.refused
         self.overrides += other.overrides
         self.index_url = other.index_url or self.index_url
         self.extra_index_urls += other.extra_index_urls

@@ -76,6 +76,8 @@ class RequirementLines:
                 self._add_pin(replace(pin, constraint=constraint))
             elif part:
                 self.spec.unread.append((where, part))
+                if re.fullmatch(r"[\w.\[\],-]+ ?(=|=>|=<|<>) ?[\d.*]+", part) or re.fullmatch(r"[\w.-]+ ?==", part):
+                    self.spec.refused.append(where)
 
     def add_file(self, path: Path, where: Location, *, constraint: bool = False) -> None:
         key = (path.resolve(), constraint)

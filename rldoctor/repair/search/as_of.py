@@ -9,20 +9,21 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from rldoctor.installers.source_archives import run_uv_building
-from rldoctor.installers.uv import UvError, compiled_pins
+from rldoctor.installers.resolver import Dates, Query, Target, resolve
+from rldoctor.installers.source_archives import with_old_tools
+from rldoctor.installers.stubs import users_constraints, write_stub
+from rldoctor.installers.uv_errors import ConflictError, UvError
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import is_cuda_part, is_valid_name, public
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.search.errors import meaning_of
 from rldoctor.repair.search.moves import Moves, in_step_with, is_movable, pin
-from rldoctor.repair.search.releases import Releases, end_of
-from rldoctor.repair.stubs import users_constraints, write_stub
+from rldoctor.repair.search.releases import Releases
 
 _MOST_ROUNDS = 12
 
 
-class TimeMachine:
+class PastEnvironment:
     def __init__(self, snapshot: Snapshot, releases: Releases) -> None:
         self._python, self._releases = snapshot.interpreter, releases
         self._packages = Packages.of(snapshot)
@@ -49,54 +50,55 @@ class TimeMachine:
             try:
                 return self._compile(day, roots, anchor, later)
             except UvError as error:
-                more = self._latecomers(str(error), day) if error.unsatisfiable else {}
+                more = self._latecomers(error, day) if isinstance(error, ConflictError) else {}
                 if not more.keys() - later.keys():
                     raise meaning_of(error) from error
                 later = more | later
         return {}
 
-    def _latecomers(self, complaint: str, day: date) -> dict[str, date]:
-        """For the installed packages that uv complains of, the day from which they can be had."""
-        days: dict[str, date] = {}
-        words = set(re.findall(r"[a-z0-9-]+", complaint))
-        blamed = [each for name, each in self._packages.by_name.items() if name in words and is_movable(each)]
-        for each in blamed:
-            wanted = re.search(rf"depends on {re.escape(each.name)}(>=?[\d.]*\d)", " ".join(complaint.split()))
-            floor = wanted[1] if wanted else ""
-            first = None if self._releases.newest(each.name, floor, by=day) else self._releases.oldest(each.name, floor)
-            if first and first.day:
-                leaders = (x.name for x in self._packages.by_name.values() if each in in_step_with(x, self._packages))
-                days |= dict.fromkeys([each.name, *leaders], first.day)
+    def _latecomers(self, conflict: ConflictError, day: date) -> dict[str, date]:
+        """For the installed packages that uv complains of, give the day from which they can be had."""
+        installed, days = self._packages.by_name, {}
+        for name in conflict.packages & installed.keys():
+            floor = _floor_of(name, conflict)
+            if not is_movable(installed[name]) or self._releases.newest(name, floor, by=day):
+                continue
+            first = self._releases.oldest(name, floor)
+            if not first or not first.day:
+                continue
+            days[name] = first.day
+            for leader in installed.values():
+                if installed[name] in in_step_with(leader, self._packages):
+                    days[leader.name] = first.day
         return days
 
     def _compile(self, day: date, roots: set[str], anchor: str | None, later: dict[str, date]) -> dict[str, str]:
-        """Versions by name. That of a package which is held still is empty."""
+        """Return the version of each package on that day, or "" for one that comes from no index."""
         installed = self._packages.by_name
-        with tempfile.TemporaryDirectory(prefix="rldoctor-") as name:
-            folder = Path(name)
-            own = [each for each in installed.values() if not each.from_index and is_valid_name(each.name)]
-            held = [write_stub(folder, d.name, d.version, map(str, self._packages.needs[d.name])) for d in own]
-            held += [*users_constraints(self._python.prefix), *self._releases.rejections()]
-            if anchor and is_movable(installed[anchor]):
-                held.append(f"{anchor}=={public(installed[anchor].version)}")
-            (folder / "wanted.in").write_text("\n".join(sorted(roots)), encoding="utf-8")
-            (folder / "held.txt").write_text("\n".join(held), encoding="utf-8")
-            arguments = [
-                str(folder / "wanted.in"),
-                f"--constraint={(folder / 'held.txt').as_uri()}",
-                f"--python={self._python.executable}",
-                f"--exclude-newer={end_of(day)}",
-                *(f"--exclude-newer-package={name}={end_of(first)}" for name, first in later.items()),
-                *(f"--only-binary={name}" for name in self._compiled(roots, anchor)),
-            ]
-            command = ["pip", "compile", "--no-header", "--no-annotate", *arguments]
-            output = run_uv_building(command, self._python.executable, prefix=self._python.prefix)
-        return compiled_pins(output)
+        held = [*users_constraints(self._python.prefix), *self._releases.rejections()]
+        if anchor and is_movable(installed[anchor]):
+            held.append(f"{anchor}=={public(installed[anchor].version)}")
+        with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
+            for name, distribution in installed.items():
+                if not distribution.from_index and is_valid_name(name):
+                    needs = map(str, self._packages.needs[name])
+                    held.append(write_stub(Path(folder), name, distribution.version, needs))
+            query = Query(sorted(roots), held, dates=Dates(day, later), wheels_only=self._compiled(roots, anchor))
+            target = Target(self._python.executable, self._python.prefix)
+            lock = with_old_tools(lambda: resolve(query, target), target)
+        return lock.versions | dict.fromkeys(lock.addresses, "")
 
     def _compiled(self, roots: set[str], anchor: str | None) -> list[str]:
         used = {name for root in roots for name in self._packages.closure(root)} - {anchor}
         candidates = (self._packages.by_name[name] for name in sorted(used))
         return [each.name for each in candidates if is_movable(each) and self._releases.is_compiled(each.name)]
+
+
+def _floor_of(name: str, conflict: ConflictError) -> str:
+    for _, need in conflict.dependencies:
+        if found := re.match(rf"{re.escape(name)}(>=?[\d.]*\d)", need):
+            return found[1]
+    return ""
 
 
 def _same(installed: str, other: str) -> bool:

@@ -1,9 +1,6 @@
 """The ways in which a search, or one step of it, ends early."""
 
-import re
-
-from rldoctor.installers.source_archives import failed_build
-from rldoctor.installers.uv import UvError
+from rldoctor.installers import uv_errors
 
 
 class SearchStoppedError(Exception):
@@ -25,19 +22,16 @@ class UnbuildableError(RefusedError):
         self.name, self.version = name, version
 
 
-def meaning_of(error: UvError) -> Exception:
-    """What a failure of uv means for the search."""
-    said = " ".join(str(error).split())
-    if error.timed_out:
+def meaning_of(error: uv_errors.UvError) -> Exception:
+    """Say what a failure of uv means for the search."""
+    if isinstance(error, uv_errors.TimedOutError):
         return OutOfTimeError()
-    if "No space left" in said:
+    if isinstance(error, uv_errors.DiskFullError):
         return SearchStoppedError("the disk is full")
-    if (build := failed_build(error)) and build.version:
-        return UnbuildableError(build.name, build.version)
-    if error.unsatisfiable and not re.search(r"could not be queried|network was disabled", said):
-        return RefusedError("no set of releases allows it")
-    if re.search(
-        r"Failed to (fetch|download|read)|error sending request|could not be queried|network was|malformed", said
-    ):
+    if isinstance(error, uv_errors.IndexUnavailableError):
         return SearchStoppedError(f"the package index cannot be used: {error.reason[:300]}")
+    if isinstance(error, uv_errors.BuildError) and error.version:
+        return UnbuildableError(error.name, error.version)
+    if isinstance(error, uv_errors.ConflictError):
+        return RefusedError("no set of releases allows it")
     return RefusedError(error.reason[:200])

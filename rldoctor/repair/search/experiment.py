@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from rldoctor.base.system import processes
 from rldoctor.base.system.janitor import scratch_folder
 from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, judge
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.failure import Command
 from rldoctor.readers.failures.blame import Blame, assign_blame
 from rldoctor.readers.failures.recognition import recognise

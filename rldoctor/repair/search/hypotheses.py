@@ -15,10 +15,10 @@ from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.readers.failures.providers import may_provide
-from rldoctor.repair.search.as_of import TimeMachine
+from rldoctor.repair.search.as_of import PastEnvironment
 from rldoctor.repair.search.eras import MOST_ERAS, Calendar, Era
 from rldoctor.repair.search.moves import Move, Moves, combined, from_remedy, in_step_with, is_movable, pin
-from rldoctor.repair.search.releases import Release, Releases, series
+from rldoctor.repair.search.releases import Releases, series
 from rldoctor.repair.search.suspects import libraries_in_use, rank_suspects
 from rldoctor.repair.search.trials import Trial
 
@@ -166,7 +166,7 @@ class Hypotheses:
         companions = in_step_with(self._packages.by_name[name], self._packages)
         firsts = filter(None, (self._releases.oldest(each.name) for each in companions if self._needs(name, each.name)))
         floor = ",".join(f">={release.version}" for release in firsts)
-        found: Release | None = self._releases.newest(name, floor, by=day) or self._releases.oldest(name, floor)
+        found = self._releases.newest(name, floor, by=day) or self._releases.oldest(name, floor)
         return self._pin(name, found.version) if found else ()
 
     def _needs(self, name: str, other: str) -> bool:
@@ -188,7 +188,7 @@ class Hypotheses:
         direct = libraries_in_use(self._blame, users)
         brought = {name for root in roots for name in users.closure(root) - {root}}
         roots = {name for name in roots if name not in brought or name in direct or users.library(users.by_name[name])}
-        moves = TimeMachine(self._original, self._releases).moves_to(
+        moves = PastEnvironment(self._original, self._releases).moves_to(
             era.day, roots | {*filter(None, [era.anchor])}, era.anchor
         )
         callee, absence = self._blame.callee, self._blame.absence

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import ConflictError, UvError
 from rldoctor.matrices.lookup import family
 from rldoctor.model.findings import Finding, Remedy, merged
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import covers, normalised, parsed, public
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
 from rldoctor.repair.choice import objection
+from rldoctor.repair.least_change import LeastChange
 from rldoctor.repair.plan import Plan, plan_of
-from rldoctor.repair.resolver import Resolver
 from rldoctor.repair.search.errors import RefusedError, meaning_of
 from rldoctor.repair.search.releases import series
 
@@ -123,28 +123,22 @@ class Solver:
             try:
                 return self._resolve(replace(remedy, require=require, torch_variant=variant), frozenset())
             except UvError as error:
-                self._torch_index_failed = not error.unsatisfiable
+                self._torch_index_failed = not isinstance(error, ConflictError)
         return None
 
     def _resolve(self, remedy: Remedy, spares: frozenset[str]) -> tuple[Remedy, dict[str, str | None]]:
         """Frameworks are held still at first. Then they may move too, and last the spares that are in the way go."""
-        with contextlib.suppress(_NoSolutionError):
-            return remedy, self._versions(remedy)
+        with contextlib.suppress(ConflictError):
+            return remedy, LeastChange(self._snapshot, remedy).resolve()
         remedy = replace(remedy, require=(*remedy.require, *self._held_packages()))
         while True:
             try:
-                return remedy, self._versions(remedy)
-            except _NoSolutionError as error:
-                in_the_way = sorted((spares & error.words) - set(remedy.remove))
+                return remedy, LeastChange(self._snapshot, remedy).resolve()
+            except ConflictError as conflict:
+                in_the_way = sorted((spares & conflict.packages) - set(remedy.remove))
                 if not in_the_way:
                     raise
                 remedy = replace(remedy, remove=(*remedy.remove, *in_the_way))
-
-    def _versions(self, remedy: Remedy) -> dict[str, str | None]:
-        try:
-            return Resolver(self._snapshot, remedy).resolve()
-        except UvError as error:
-            raise _NoSolutionError(str(error)) if error.unsatisfiable else error from None
 
     def _held_packages(self) -> list[str]:
         """Those that the resolver moves only if they are named."""
@@ -152,7 +146,3 @@ class Solver:
         return [
             each.name for each in movable if family(each.name) in FRAMEWORKS or public(each.version) != each.version
         ]
-
-
-class _NoSolutionError(UvError):
-    pass

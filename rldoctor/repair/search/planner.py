@@ -7,7 +7,7 @@ from dataclasses import replace
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.wording import shortened
 from rldoctor.diagnose.diagnosis import Diagnosis
-from rldoctor.model.commands import with_commands
+from rldoctor.installers.cures import with_commands
 from rldoctor.model.findings import Finding, Remedy, repair
 from rldoctor.model.packages import Packages
 from rldoctor.model.report import Report

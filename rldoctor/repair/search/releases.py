@@ -1,30 +1,21 @@
 """Which releases of a package this Python can install, and when each came out. The index is asked through uv."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date, timedelta
-from pathlib import Path
+from datetime import date
+from typing import Literal
 
 from packaging.version import Version
 
-from rldoctor.base.text.reading import parse_toml
-from rldoctor.installers.source_archives import run_uv_building
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.resolver import EVERY_PACKAGE, Dates, Query, Release, Target, look_up
+from rldoctor.installers.source_archives import with_old_tools
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import Interpreter
 from rldoctor.repair.search.errors import RefusedError, meaning_of
 
 _MOST_LISTED = 60
-
-
-@dataclass(frozen=True)
-class Release:
-    name: str
-    version: str
-    day: date | None  # None where the index states no dates
-    compiled: bool  # it has a wheel for one platform only
+End = Literal["highest", "lowest"]
 
 
 def series(version: str) -> tuple[int, ...]:
@@ -32,15 +23,10 @@ def series(version: str) -> tuple[int, ...]:
     return (*Version(version).release, 0)[:2]
 
 
-def end_of(day: date) -> str:
-    """The moment for uv's --exclude-newer that lets in all of that day, in any time zone."""
-    return f"{day + timedelta(days=1)}T12:00:00Z"
-
-
 class Releases:
     def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
-        self._answers: dict[tuple[str, ...], Release | None] = {}
+        self._target = Target(interpreter.executable, interpreter.prefix)
+        self._answers: dict[tuple[object, ...], Release | None] = {}
         self._unbuildable: dict[str, list[str]] = defaultdict(list)
 
     @property
@@ -62,14 +48,14 @@ class Releases:
 
     def is_compiled(self, name: str) -> bool:
         """A release of such a package counts only if it has a wheel, since building it is slow and seldom works."""
-        with_wheel = self._ask(name, "--only-binary=:all:")
-        return bool(with_wheel and with_wheel.compiled)
+        with_wheel = self._ask(name, wheels_only=True)
+        return bool(with_wheel and with_wheel.is_compiled)
 
     def newest(self, name: str, specifier: str = "", *, by: date | None = None) -> Release | None:
-        return self._installable(name, specifier, *([f"--exclude-newer={end_of(by)}"] if by else []))
+        return self._installable(name, specifier, "highest", by)
 
     def oldest(self, name: str, specifier: str = "") -> Release | None:
-        return self._installable(name, specifier, "--resolution=lowest")
+        return self._installable(name, specifier, "lowest", None)
 
     def between(self, name: str, low: str, high: str | None = None, *, by_series: bool) -> Iterator[str]:
         """The versions strictly between two, newest first. `by_series` gives only the last one of each series."""
@@ -81,33 +67,26 @@ class Releases:
             yield found.version
             ceiling = "<" + (".".join(map(str, series(found.version))) if by_series else found.version)
 
-    def _installable(self, name: str, specifier: str, *flags: str) -> Release | None:
-        clauses = filter(None, [specifier, *(f"!={version}" for version in self._unbuildable[name])])
-        wheels = ["--only-binary=:all:"] if self.is_compiled(name) else []
-        return self._ask(name + ",".join(clauses), *flags, *wheels)
+    def _installable(self, name: str, specifier: str, end: End, by: date | None) -> Release | None:
+        clauses = [specifier] if specifier else []
+        clauses += [f"!={version}" for version in self._unbuildable[name]]
+        return self._ask(name + ",".join(clauses), end, by, wheels_only=self.is_compiled(name))
 
-    def _ask(self, requirement: str, *flags: str) -> Release | None:
-        key = (requirement, *flags)
+    def _ask(
+        self, requirement: str, end: End = "highest", by: date | None = None, *, wheels_only: bool = False
+    ) -> Release | None:
+        key = (requirement, end, by, wheels_only)
         if key not in self._answers:
-            self._answers[key] = self._compile(requirement, flags)
+            wheels = [EVERY_PACKAGE] if wheels_only else []
+            query = Query([requirement], dates=Dates(by), pick=end, wheels_only=wheels, with_dependencies=False)
+            self._answers[key] = self._look_up(query)
         return self._answers[key]
 
-    def _compile(self, requirement: str, flags: tuple[str, ...]) -> Release | None:
-        python = self._interpreter
-        with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
-            wanted = Path(folder, "wanted.in")
-            wanted.write_text(requirement, encoding="utf-8")
-            arguments = ["pip", "compile", str(wanted), "--no-deps", "--format=pylock.toml", *flags]
-            try:
-                lock = run_uv_building(
-                    [*arguments, f"--python={python.executable}"], python.executable, prefix=python.prefix
-                )
-            except UvError as error:
-                if isinstance(meaning := meaning_of(error), RefusedError):
-                    return None
-                raise meaning from error
-        (package,) = parse_toml(lock, "uv's output")["packages"]
-        wheels = package.get("wheels", [])
-        days = [file["upload-time"].date() for file in [*wheels, package.get("sdist", {})] if "upload-time" in file]
-        compiled = any("-any.whl" not in wheel.get("url", wheel.get("path", "")) for wheel in wheels)
-        return Release(package["name"], package["version"], min(days, default=None), compiled)
+    def _look_up(self, query: Query) -> Release | None:
+        try:
+            return with_old_tools(lambda: look_up(query, self._target), self._target)[0]
+        except UvError as error:
+            meaning = meaning_of(error)
+            if isinstance(meaning, RefusedError):
+                return None
+            raise meaning from error

@@ -9,7 +9,7 @@ from rldoctor.base import probes
 from rldoctor.diagnose.collect.distributions import read_distributions
 from rldoctor.diagnose.trial.running import StandIn, run_trial
 from rldoctor.installers.pip import Pip
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.failure import Command, Run
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair import staging

@@ -17,7 +17,8 @@ from rldoctor import matrices, trainer
 from rldoctor.base.errors import UsageError
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.writing import check_destination, write_bytes
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.uv import run_uv
+from rldoctor.installers.uv_errors import ConflictError, UvError
 from rldoctor.model.findings import Finding, advice
 from rldoctor.model.report import Report
 from rldoctor.workflows.bundle import layout
@@ -96,7 +97,7 @@ def _install(requirements: list[str], folder: Path, node: Node) -> list[str]:
     try:
         run_uv(["pip", "install", *options, "--", *requirements], prefix=sys.prefix)
     except UvError as error:
-        problem = "some package has no wheel" if error.unsatisfiable else "cannot fetch the wheels"
+        problem = "some package has no wheel" if isinstance(error, ConflictError) else "cannot fetch the wheels"
         raise UsageError(f"{problem} for {node}: {error.reason}") from error
     for scripts in ("bin", "Scripts"):  # they name this machine's Python
         shutil.rmtree(folder / scripts, ignore_errors=True)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from rldoctor.base.errors import UsageError
 from rldoctor.diagnose.diagnosis import Criteria
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.prediction import predict
-from rldoctor.diagnose.preinstall.resolution import Resolution, Resolver
+from rldoctor.diagnose.preinstall.resolution import Resolution, SpecResolver
 from rldoctor.diagnose.preinstall.vetting import vet_forecast
 from rldoctor.readers.specs.model import Spec
 from rldoctor.workflows.matrix.cells import Cell, Result
@@ -18,11 +19,9 @@ def expect(cells: list[Cell], *, offline: bool = False, say: Callable[[str], Non
     for cell in cells:
         question = (tuple(cell.pins), cell.machine.python, cell.machine.platform)
         if not offline and question not in asked and not all(releases.releases(pin.name) for pin in cell.pins):
-            with Resolver(cell.machine, cell.machine.python, say) as resolver:
-                asked[question] = resolver.resolve(Spec(cell.pins))
+            asked[question] = SpecResolver(cell.machine, cell.machine.python, say).resolve(Spec(cell.pins))
             if (failure := asked[question].failure) and failure.id == "index-unreachable":
-                say(f"{failure.title}. {failure.cause}")
-                offline = True
+                raise UsageError(f"the package index could not be asked ({failure.cause}); --offline does without it")
         results.append(_expected(cell, asked.get(question)))
     return results
 

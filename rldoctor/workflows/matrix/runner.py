@@ -16,13 +16,12 @@ from rldoctor.base.text.reading import peek
 from rldoctor.base.text.wording import last_line
 from rldoctor.base.text.writing import write_text
 from rldoctor.diagnose.diagnosis import Criteria, examine
-from rldoctor.diagnose.preinstall.pythons import interpreter_request
 from rldoctor.diagnose.preinstall.releases import releases
 from rldoctor.diagnose.trial.activation import activated
 from rldoctor.diagnose.trial.running import run_trial
-from rldoctor.installers.source_archives import failed_build
-from rldoctor.installers.uv import UvError, run_uv
-from rldoctor.model.commands import torch_index
+from rldoctor.installers.pythons import installed
+from rldoctor.installers.uv import Sources, run_uv
+from rldoctor.installers.uv_errors import BuildError, ConflictError, UvError
 from rldoctor.model.failure import Command, Run
 from rldoctor.readers.interpreter import find_python
 from rldoctor.workflows.matrix.cells import Cell, Result
@@ -51,8 +50,7 @@ class Runner:
             result = Result(**json.loads(peek(record) if self.resume else ""))
         except (ValueError, TypeError):
             result = self._run(cell)
-            # A cell whose processes were killed by an interruption has not failed.
-            if result.status != "skipped" and "SIGKILL" not in result.reason:
+            if result.status != "skipped" and not processes.were_interrupted():  # then it has not failed
                 write_text(record, json.dumps(asdict(result)))
         self.say(f"{result.status}: {cell.name}")
         return result
@@ -74,7 +72,9 @@ class Runner:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _build(self, cell: Cell, folder: str) -> Result | None:
-        python = interpreter_request(cell.values.get("python", cell.machine.python))
+        version = cell.values.get("python", cell.machine.python)
+        found = installed(version)
+        python = found.executable if found else version  # uv fetches one that it is told only by its version
         try:
             run_uv(["venv", "--no-project", f"--python={python}", folder])
         except UvError as error:
@@ -94,10 +94,10 @@ class Runner:
             if pins:
                 run_uv(
                     ["pip", "install", f"--python={find_python(folder)}", *wheels, "--", *map(str, pins)],
-                    index=variant and torch_index(variant),
+                    sources=Sources(torch_variant=variant),
                 )
         except UvError as error:
-            ours = error.unsatisfiable or failed_build(error)
+            ours = isinstance(error, ConflictError | BuildError)
             return cell.result("failed" if ours else "skipped", f"It could not be installed: {error.reason}")
         return None
 

@@ -12,7 +12,7 @@ from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.forecast import FOUNDATIONS, Forecast
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.diagnose.preinstall.prediction import predict
-from rldoctor.diagnose.preinstall.resolution import Resolution, Resolver
+from rldoctor.diagnose.preinstall.resolution import Resolution, SpecResolver
 from rldoctor.diagnose.preinstall.vetting import vet_forecast
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.findings import Finding
@@ -34,7 +34,7 @@ class Attempt:
 
 
 class IndexSearch:
-    def __init__(self, machine: Machine, resolver: Resolver) -> None:
+    def __init__(self, machine: Machine, resolver: SpecResolver) -> None:
         self._machine, self._resolver, self._tables = machine, resolver, TableSearch(machine)
         self._python = machine.interpreter(machine.python)
         self._only_wheels: tuple[str, ...] = ()
@@ -115,7 +115,11 @@ class IndexSearch:
         if "torch" in blamed and all(pin.name != "torch" for pin in attempt.limits):
             yield from map(attempt.limited, self._fitting_torches())
         for finding in judge(predicted.snapshot, Criteria()).findings:
-            for remedy in finding.fix.remedies if finding.fix and finding.title == fault.title else ():
+            for remedy in (
+                finding.fix.remedies
+                if finding.fix and (finding.id, finding.packages) == (fault.id, fault.packages)
+                else ()
+            ):
                 limits = [pin for line in remedy.require if (pin := pin_of(line, COMMAND_LINE))]
                 if limits and not any(pin.extras or family(pin.name) in FRAMEWORKS for pin in limits):
                     yield attempt.limited(*limits)

@@ -7,7 +7,7 @@ from rldoctor.base.errors import UsageError
 from rldoctor.base.text.wording import listed
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine
-from rldoctor.diagnose.preinstall.resolution import Resolver
+from rldoctor.diagnose.preinstall.resolution import SpecResolver
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import Library, table
 from rldoctor.model.findings import Finding, Fix, advice
@@ -47,15 +47,14 @@ def recommend(
     from_tables = Recommendation([*proposed, *others], machine.python, list(map(_not_judged, others)))
     if offline:
         return from_tables
-    with Resolver(machine, machine.python, say) as resolver:
-        index = IndexSearch(machine, resolver)
-        # A package from outside the tables may hold the stack back, and the proposal would then hold it back in turn.
-        for start in [wanted] if others else [proposed, wanted]:
-            if pins := index.find(start):
-                limits = [] if start is proposed else for_old_cards(pins, machine)
-                return Recommendation([*pins, *limits], machine.python, [])
-            if index.obstacle and index.obstacle.id == "index-unreachable":
-                return replace(from_tables, findings=[index.obstacle, *from_tables.findings])
+    index = IndexSearch(machine, SpecResolver(machine, machine.python, say))
+    # A package from outside the tables may hold the stack back, and the proposal would then hold it back in turn.
+    for start in [wanted] if others else [proposed, wanted]:
+        if pins := index.find(start):
+            limits = [] if start is proposed else for_old_cards(pins, machine)
+            return Recommendation([*pins, *limits], machine.python, [])
+        if index.obstacle and index.obstacle.id == "index-unreachable":
+            return Recommendation([], machine.python, [index.obstacle])
     obstacle = index.obstacle
     return _refusal(wanted, machine, obstacle.cause if obstacle else "", obstacle.fix if obstacle else None)
 

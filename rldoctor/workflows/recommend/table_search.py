@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from rldoctor.diagnose.diagnosis import Criteria
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.forecast import FOUNDATIONS, Forecast, forecast
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.diagnose.preinstall.vetting import vet_forecast
-from rldoctor.diagnose.rules.replacements import LAST_CUDNN_FOR_PASCAL
-from rldoctor.hardware.catalogue import fitting_jax, fitting_torch, tensorflow_row
+from rldoctor.hardware import frameworks
+from rldoctor.hardware.fit import fit
+from rldoctor.hardware.frameworks import cudnn
+from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.conflicts import known_needs
 from rldoctor.model.findings import Finding, Location
 from rldoctor.model.requirements import allows, normalised
-from rldoctor.readers.specs.model import Pin
+from rldoctor.model.snapshot import FRAMEWORKS, Build, Snapshot
+from rldoctor.readers.specs.model import Pin, pin_of
+from rldoctor.registry.rules import Case
 
 COMMAND_LINE = Location("the command line", 1)
 _MOST_TRIES, _MOST_MINORS = 1500, 12
@@ -31,7 +36,7 @@ class TableSearch:
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._python = machine, machine.interpreter(machine.python)
-        self._cards = [gpu.sm for gpu in machine.driver.gpus if gpu.sm]
+        self._case = Case(Snapshot(self._python, driver=machine.driver))
         self._tries, self.obstacle = 0, ""
         self.python_is_obstacle = False
 
@@ -80,50 +85,60 @@ class TableSearch:
     def _versions(self, name: str, specifier: str) -> list[str]:
         """The last release of each minor. Those whose requirements the tables lack are taken only if asked for."""
         rows = releases.candidates(name, specifier, self._python)
+        # A later patch of torchvision or torchaudio may be for another CUDA, so the ones that go with a torch stay.
+        companions = [row.version for row in rows if name in COMPANIONS and row.version in companion_releases(name)]
         if not specifier and releases.releases(name)[0].requires:
             rows = [row for row in rows if row.requires]
-        return list({numbers(row.version)[:2]: row.version for row in reversed(rows)}.values())[::-1]
+        last_patches = {numbers(row.version)[:2]: row.version for row in reversed(rows)}
+        return sorted({*last_patches.values(), *companions}, key=numbers, reverse=True)
 
     def options(self, pin: Pin, specifier: str) -> Iterator[Pin]:
         """Yields the releases to try, each in the build that suits the machine."""
         versions = self._versions(pin.name, specifier)
         if pin.version and ("+" in pin.version or not releases.release(pin.name, pin.version)):
             yield pin
+        elif pin.name == "torch" and self._python.platform != "darwin":
+            for version in self._torch_builds(versions, specifier):
+                yield replace(pin, specifier=f"=={version}")
+        else:
+            for version in versions if pin.name in COMPANIONS else versions[:_MOST_MINORS]:
+                yield from self._builds_of(replace(pin, specifier=f"=={version}"), version)
+
+    def _builds_of(self, pin: Pin, version: str) -> Iterator[Pin]:
+        if pin.name not in FRAMEWORKS or not self._case.gpus or any("cuda" in extra for extra in pin.extras):
+            yield pin
             return
-        if pin.name == "torch" and self._python.platform != "darwin":
-            yield from (replace(pin, specifier=f"=={version}") for version in self._torch_builds(versions, specifier))
-            return
-        linux_gpu = bool(self._cards) and self._python.platform == "linux"
-        for version in versions[:_MOST_MINORS]:
-            exact = replace(pin, specifier=f"=={version}")
-            if pin.name == "jax" and linux_gpu and not pin.extras:
-                yield from (
-                    replace(exact, extras=frozenset([row.extra]))
-                    for row in fitting_jax(version, self._machine.driver, self._cards)
-                )
-            elif pin.name == "tensorflow" and self._cards and (row := tensorflow_row(version)):
-                name = row.windows_gpu_distribution if self._python.windows else row.linux_gpu_distribution
-                extras = ["and-cuda"] if linux_gpu and numbers(version) >= (2, 15) else []
-                yield replace(exact, name=name or pin.name, extras=frozenset(extras))
-            else:
-                yield exact
+        framework, release = frameworks.BY_NAME[pin.name], Build(pin.name, pin.name, version, "unknown")
+        fitting = [build for build in fit(release, self._case) if build.version == version]
+        # Where none fits, one that does not is tried, so that the rules say why.
+        others = [build for build in framework.published(release, self._case) if build.version == version]
+        for build in fitting or others[:1]:
+            wanted = pin_of(framework.way_to(build, release, self._case).remedy.require[0], COMMAND_LINE)
+            assert wanted
+            yield replace(wanted, extras=wanted.extras | pin.extras)
+        if not others:
+            yield pin
 
     def _torch_builds(self, versions: list[str], specifier: str) -> list[str]:
         """PyPI's builds come first, since they need no second index."""
-        windows = self._python.windows
-        if not self._cards:
-            return [version if windows or self._machine.driver.version else f"{version}+cpu" for version in versions]
-        rows = fitting_torch("", self._python.version, self._machine.driver, self._cards, windows=windows)
+        if not self._case.gpus:
+            is_plain = self._python.windows or self._machine.driver.version
+            return [version if is_plain else f"{version}+cpu" for version in versions]
         patches = {numbers(version)[:2]: version for version in versions}
         builds = []
-        for row in sorted(rows, key=lambda row: windows or not row.on_pypi):
-            if version := patches.get(numbers(row.release)[:2]):
-                builds.append(version if row.on_pypi and not windows else f"{version}+{row.variant}")
+        for build in sorted(self._fitting_torches, key=lambda build: "+" in build.version):
+            release, plus, variant = build.version.partition("+")
+            if patch := patches.get(numbers(release)[:2]):
+                builds.append(patch + plus + variant)
         return [build for build in builds if allows(specifier, build)]
+
+    @cached_property
+    def _fitting_torches(self) -> list[Build]:
+        return fit(Build("torch", "torch", "", "unknown"), self._case)
 
 
 def for_old_cards(chosen: list[Pin], machine: Machine) -> list[Pin]:
     """Without torch to pin it, cuDNN would be the newest, which has dropped cards before Turing."""
-    old = any(gpu.sm and gpu.sm < 75 for gpu in machine.driver.gpus)
     floats = any(pin.extras & {"cuda12", "and-cuda"} for pin in chosen) and all(pin.name != "torch" for pin in chosen)
-    return [Pin("nvidia-cudnn-cu12", f"<={LAST_CUDNN_FOR_PASCAL}", COMMAND_LINE)] if old and floats else []
+    limits = cudnn.limit("12", [gpu.sm for gpu in machine.driver.gpus if gpu.sm]) if floats else ()
+    return [pin for line in limits if (pin := pin_of(line, COMMAND_LINE))]

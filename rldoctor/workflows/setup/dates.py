@@ -5,8 +5,8 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from rldoctor.base.system.processes import in_parallel
-from rldoctor.installers.source_archives import published
-from rldoctor.model.project import Project
+from rldoctor.installers.resolver import published
+from rldoctor.model.project import Need, Project
 from rldoctor.model.requirements import public
 from rldoctor.readers.project.history import is_shallow
 
@@ -21,13 +21,13 @@ class Era:
     reason: str
 
 
-def choose_era(project: Project) -> Era:
+def choose_era(project: Project, needs: list[Need]) -> Era:
     if project.date and not is_shallow(Path(project.folder)):
         return _past(date.fromisoformat(project.date), "the last real change to its code or dependency files")
     # Each of these is a day after which the project is unlikely to have been tried.
     bounds = [*_by_files(project), *_by_names(project)]
     latest = min(bounds, key=lambda era: era.day or date.max, default=Era(None, "nothing dates the project"))
-    pins = _by_pins(project)
+    pins = _by_pins([*needs, *project.locked])
     return pins if pins and pins.day and pins.day < (latest.day or date.max) else latest
 
 
@@ -56,9 +56,8 @@ def _by_names(project: Project) -> list[Era]:
     ]
 
 
-def _by_pins(project: Project) -> Era | None:
+def _by_pins(stated: list[Need]) -> Era | None:
     """Conda's own libraries are left out, since their names may be a stranger's on an index."""
-    stated = [*project.needs, *project.locked]
     pins = [need for need in stated if need.version and not need.source and (need.is_well_known or not need.conda)]
     pins = sorted(pins, key=lambda need: not need.is_well_known)[:_MOST_PINS_ASKED]
     days = in_parallel(lambda need: published(need.name, public(need.version or "")), pins, 8)

@@ -1,5 +1,6 @@
 """The plan, and what became of it, as reports."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,17 +10,17 @@ from rldoctor.base.text.secrets import without_secrets
 from rldoctor.base.text.wording import counted, listed, sentence
 from rldoctor.diagnose.collect.host import PACKAGE_MANAGERS
 from rldoctor.diagnose.diagnosis import describe_gpus
+from rldoctor.installers.pythons import installed
+from rldoctor.installers.system import SYSTEM_INSTALL
 from rldoctor.matrices.lookup import source_builds, system_package
-from rldoctor.model.commands import SYSTEM_INSTALL
 from rldoctor.model.findings import Finding, Severity, advice
 from rldoctor.model.packages import Packages
 from rldoctor.model.report import Report
 from rldoctor.model.requirements import allows, public
-from rldoctor.workflows.setup.building import Built
+from rldoctor.workflows.setup.builder import Built
+from rldoctor.workflows.setup.negotiation import Departures
 from rldoctor.workflows.setup.plan import Plan
 from rldoctor.workflows.setup.proof import proving_command
-from rldoctor.workflows.setup.pythons import installed
-from rldoctor.workflows.setup.settling import Concessions
 
 _MOST_ROWS = 25
 
@@ -32,9 +33,10 @@ def describe_plan(plan: Plan) -> Report:
     rows = [[without_secrets(str(need)), need.place] for need in shown]
     rows += [[f"and {len(needs.declared) - len(shown)} more", ""]] if shown != needs.declared else []
     rows += [[without_secrets(str(need)), f"inferred, from {need.place}"] for need in inferred]
+    rows += [[without_secrets(str(need)), need.place] for need in plan.steering.added]
     heading = [
         f"A new environment for {plan.project.folder}, in {plan.prefix}",
-        f"Python {python}{'' if installed(python) else ' (to be downloaded)'}; {describe_gpus(plan.machine.driver)}",
+        python_and_card(python, plan),
         f"Unpinned packages as of {era.day or 'today'}: {era.reason}",
     ]
     if places := [*plan.project.indexes, *plan.project.find_links]:
@@ -57,6 +59,11 @@ def describe_plan(plan: Plan) -> Report:
         tables=[[["Package", "From"], *rows]] if rows else [],
         closing=f"Packages that have no wheel run their own code as they are built. The proof is: {proof}",
     )
+
+
+def python_and_card(version: str, plan: Plan) -> str:
+    is_here = installed(".".join(version.split(".")[:2]))
+    return f"Python {version}{'' if is_here else ' (to be downloaded)'}; {describe_gpus(plan.machine.driver)}"
 
 
 def _licence(plan: Plan) -> Iterator[Finding]:
@@ -83,22 +90,28 @@ def _unread(plan: Plan) -> Iterator[Finding]:
         yield Finding("info", "A part of the project could not be read", without_secrets(text), id="project-not-read")
 
 
-def departures(plan: Plan, packages: Packages, python: str, concessions: Concessions) -> Iterator[Finding]:
+def departures(plan: Plan, packages: Packages, python: str, made: Departures) -> Iterator[Finding]:
     """Each declared version that the environment does not have, with the reason."""
     if not allows(plan.project.python, python) and not any(python.startswith(f"{minor}.") for minor in plan.pythons):
         cause = f"The project asks for Python {plan.project.python}. The build that suits the card needs a later one."
         yield Finding("warning", f"Python {python} is used", cause, id="setup-departure")
-    for need in plan.needs.declared:
+    for need in plan.needs.wanted:
         found = packages.find(need.name)
-        if found and need.applies(packages.markers) and not allows(public(need.specifier), found.version):
-            why = concessions.moved.get(need.name, "the project's command did not work with that")
+        if not found or plan.steering.overrules(need) or need in made.unneeded or not need.applies(packages.markers):
+            continue
+        if not allows(public(need.specifier), found.version) or (need.source and need.name in made.moved):
+            why = made.moved.get(need.name, "the project's command did not work with that")
             cause = f"{need.place} asks for {need}, but {why.rstrip('.')}."
             yield Finding("warning", f"{found} is used", cause, packages=(need.name,), id="setup-departure")
-    declared = {need.name for need in plan.needs.declared if need.specifier}
-    for name, why in concessions.moved.items():
-        if name not in declared and "in step" not in why and (found := packages.find(name)):
+    declared = {need.name for need in plan.needs.wanted if need.specifier or need.source}
+    for name, why in made.moved.items():
+        if name not in declared and name not in made.followers and (found := packages.find(name)):
             yield Finding("info", f"{found} is used", f"{sentence(why)}.", packages=(name,), id="setup-departure")
-    for note in concessions.notes:
+    if made.unneeded:
+        title = f"{counted(len(made.unneeded), 'dead pin')} that the code does not import went unused"
+        cause = f"The index has no {listed(map(str, made.unneeded), 200)} for this Python."
+        yield Finding("info", title, cause, id="setup-left-out")
+    for note in made.notes:
         yield Finding("info", "The plan was changed", without_secrets(note), id="setup-departure")
 
 
@@ -108,11 +121,11 @@ def repairs(steps: list[dict[str, str | None]]) -> list[list[list[str]]]:
     return [[["Step", "What", "Before", "After", "For"], *rows]] if rows else []
 
 
-def gaps(concessions: Concessions, built: Built | None, severity: Severity) -> Iterator[Finding]:
+def gaps(made: Departures, built: Built | None, severity: Severity) -> Iterator[Finding]:
     """What is not in the environment, with all the system packages that would help in one finding."""
     if built and built.absent_files:
         yield replace(_system_packages(built), severity=severity)
-    for need, why in concessions.left_out.items():
+    for need, why in made.left_out.items():
         cause = without_secrets(f"{need.place} asks for {need}, but {why}")
         yield Finding("warning", f"{need.name} was left out", cause, packages=(need.name,), id="setup-left-out")
     for failure in built.failed if built else []:
@@ -120,7 +133,7 @@ def gaps(concessions: Concessions, built: Built | None, severity: Severity) -> I
         yield Finding(
             "warning",
             f"{failure.name} does not build, and was left out",
-            f"{failure.reason}" + (f" ({row.note})" if row and row.note else ""),
+            f"{failure.last_error}" + (f" ({row.note})" if row and row.note else ""),
             evidence=tuple(failure.output.splitlines()[-20:]),
             packages=(failure.name,),
             id="setup-left-out",
@@ -140,3 +153,11 @@ def _system_packages(built: Built) -> Finding:
         advice("install them, and run setup again", *commands),
         id="setup-system-packages",
     )
+
+
+def training_commands(plan: Plan) -> str:
+    """Offer the commands that the README and the entry points show. The text begins on a new line, or is empty."""
+    if plan.command or not plan.project.commands:
+        return ""
+    offers = [f"  --run {shlex.quote(line)}" for line in plan.project.commands]
+    return "\n".join(["", "No training was run. To prove it, give `setup` or `check` one of these:", *offers])

@@ -2,24 +2,57 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
 from rldoctor.base.system.debug import debug
 from rldoctor.diagnose.collect.distributions import read_distribution
-from rldoctor.installers.source_archives import compile_one
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.resolver import EVERY_PACKAGE, Dates, Query, Target, resolve
+from rldoctor.installers.uv import Sources, run_uv
+from rldoctor.installers.uv_errors import BuildError, ConflictError, IndexUnavailableError, UvError
+from rldoctor.matrices.lookup import source_builds
+from rldoctor.model.project import Need
+from rldoctor.model.requirements import allows, public
 
 _SECONDS = 180
 
 
 def first_wheel_from(name: str, version: str, python: str) -> str | None:
-    """The earliest release, from that version on, that has a wheel for the Python of this minor release."""
-    options = ["--only-binary=:all:", "--resolution=lowest", f"--python-version={python}"]
+    """Give the earliest release, from that version on, that has a wheel for the Python of this minor release."""
+    query = Query([f"{name}>={public(version)}"], pick="lowest", wheels_only=[EVERY_PACKAGE], with_dependencies=False)
     try:
-        return compile_one(f"{name}>={version.partition('+')[0]}", options).strip().partition("==")[2] or None
-    except UvError:
+        return resolve(query, Target(version=f"{python}.12")).versions.get(name)
+    except ConflictError:
         return None
+
+
+def dead_pins(needs: Sequence[Need], target: Target, sources: Sources) -> list[Need]:
+    """Find every exact pin that the index can't meet. Offered as mere preferences, those are the ones that uv drops."""
+    pins = {need.name: need for need in needs if need.version and not need.source and not need.marker}
+    wheels_only = [row.distribution for row in source_builds().values() if row.wheel_only]
+    open_names, taken = list(pins), dict[str, str]()
+    while open_names:
+        preferences = [f"{name}=={pins[name].version}" for name in open_names]
+        query = Query(
+            open_names,
+            preferences=preferences,
+            wheels_only=wheels_only,
+            with_dependencies=False,
+            may_build=False,
+            sources=sources,
+        )
+        try:
+            taken |= resolve(query, target).versions
+            break
+        except BuildError as build:
+            taken[build.name], answered = build.version, {build.name}
+        except ConflictError as conflict:  # the index has no release of these at all
+            answered = conflict.packages
+        if answered.isdisjoint(open_names):
+            return []
+        open_names = [name for name in open_names if name not in answered]
+    return [need for name, need in pins.items() if name not in taken or not allows(need.specifier, taken[name])]
 
 
 def wheel_provides(name: str, module: str, python: str, day: date | None) -> bool:
@@ -28,10 +61,12 @@ def wheel_provides(name: str, module: str, python: str, day: date | None) -> boo
     The day keeps out a name that someone has registered since. Unpacking a wheel runs nothing.
     """
     options = ["--no-deps", "--only-binary=:all:", f"--python={sys.executable}", f"--python-version={python}"]
-    options += [f"--exclude-newer={day}"] if day else []
+    options += Dates(day).options
     with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
         try:
             run_uv(["pip", "install", f"--target={folder}", *options, "--", name], timeout=_SECONDS)
+        except IndexUnavailableError:
+            raise
         except UvError as error:
             debug(f"{name} has no wheel to look into: {error.reason}")
             return False

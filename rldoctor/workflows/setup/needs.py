@@ -43,7 +43,20 @@ def stated_needs(project: Project) -> Needs:
     for each in _uncovered(project, needs):
         if usual := distribution_of(each.module):
             needs.inferred.append(Need(usual, file=each.file, line=each.line))
+    needs.declared = [_as_the_authors_had_it(need, project) for need in needs.declared]
+    needs.inferred = [_as_the_authors_had_it(need, project) for need in needs.inferred]
     return needs
+
+
+def _as_the_authors_had_it(need: Need, project: Project) -> Need:
+    """Give a repository the commit of the lock file, and an open requirement the version that the README states."""
+    if need.source.startswith("git+"):
+        locked = [other for other in project.locked if other.name == need.name and other.source.startswith("git+")]
+        return replace(need, source=locked[0].source) if locked else need
+    for stated in project.tested_with:
+        if family(stated.name) == family(need.name) and not need.specifier and not need.source:
+            return replace(need, specifier=stated.specifier, file=stated.file, line=stated.line)
+    return need
 
 
 def add_guesses(project: Project, needs: Needs, python: str, day: date | None) -> None:
@@ -54,7 +67,7 @@ def add_guesses(project: Project, needs: Needs, python: str, day: date | None) -
     proved = [each for each, provides in zip(asked, answers, strict=True) if provides]
     needs.unknown = [each for each in modules.values() if each not in proved]
     for each in proved:
-        need = Need(normalised(each.top), file=each.file, line=each.line)
+        need = _as_the_authors_had_it(Need(normalised(each.top), file=each.file, line=each.line), project)
         if needs.declared:
             needs.if_missing[each.top] = need
         else:

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field, replace
 
 from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, examine
 from rldoctor.diagnose.trial.running import run_trial
+from rldoctor.matrices.lookup import distribution_of
 from rldoctor.model.failure import Command, Failure, Run
 from rldoctor.model.findings import Finding
 from rldoctor.model.project import Need, Project
 from rldoctor.model.snapshot import Driver
+from rldoctor.readers.failures.blame import assign_blame
+from rldoctor.readers.failures.providers import may_provide
 from rldoctor.repair import session
 from rldoctor.repair.search.planner import with_search
-from rldoctor.workflows.setup.linking import is_package, own_bounds_lifted
+from rldoctor.workflows.setup.own_code import is_package, own_bounds_lifted
 from rldoctor.workflows.setup.plan import Plan
 
 _SECONDS_TO_IMPORT = 600
@@ -75,16 +78,22 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
     )
     if not failure and not gpu_can_be_won:
         return Proof(True, _beside_a_working_run(diagnosis.findings), run=first.run)
-    if failure and (name := _lacks_one_of(failure.summary, lacking)):
+    if failure and (name := _lacks_one_of(failure, diagnosis, lacking)):
         title = f"The project cannot run without {name}"
         evidence = tuple(failure.output.splitlines()[-8:])
+        fix = plan.steering.again(f"name a source or a release of {name} that can be had", "--with", name)
         return Proof(
-            False, [Finding("error", title, f"{failure.summary}.", evidence=evidence, id="setup-failed")], run=first.run
+            False, [Finding("error", title, f"{failure.summary}.", fix, evidence, id="setup-failed")], run=first.run
         )
+    if failure and (linked := _linked_repository(failure, diagnosis, plan.project)):
+        cause = f"{failure.summary}. {linked.place} links {linked.source}, whose name suggests that it has that module."
+        fix = plan.steering.again("if you trust that repository, install it too", "--with", f"git+{linked.source}")
+        finding = Finding("error", "The project needs a second repository", cause, fix, id="setup-failed")
+        return Proof(False, [finding], run=first.run)
 
     dialogue.say(f"{failure.summary}; searching for a cure" if failure else "making the GPU usable")
     static = bool(described and described.gpus)  # what runs here says nothing about a described card
-    criteria = Criteria(static, ignore=_REPORTED_ALREADY, command=command, project=_as_settled(plan.project, lacking))
+    criteria = Criteria(static, ignore=_REPORTED_ALREADY, command=command, project=_as_settled(plan, lacking))
     request = with_search(session.Request(python, criteria, driver=described), dialogue.say, budget)
     with own_bounds_lifted(plan.project, diagnosis.snapshot):
         report = session.apply(request, dialogue)
@@ -94,13 +103,24 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
     return Proof(works, _beside_a_working_run(report.findings) if works else report.findings, steps, run)
 
 
-def _lacks_one_of(summary: str, lacking: list[str]) -> str | None:
-    _, found, module = summary.partition("No module named ")
-    return next((name for name in lacking if found and Need(name).provides(module.split("'")[1])), None)
+def _lacks_one_of(failure: Failure, diagnosis: Diagnosis, lacking: list[str]) -> str | None:
+    module = assign_blame(failure, diagnosis.snapshot.distributions).absent_module
+    for name in lacking:
+        if module and Need(name).provides(module):
+            return name
+    return None
 
 
-def _as_settled(project: Project, lacking: list[str]) -> Project:
-    return replace(project, named=False, needs=[need for need in project.needs if need.name not in lacking])
+def _linked_repository(failure: Failure, diagnosis: Diagnosis, project: Project) -> Need | None:
+    module = assign_blame(failure, diagnosis.snapshot.distributions).absent_module
+    if not module or distribution_of(module):
+        return None
+    return next((link for link in project.links if may_provide(link.name, module)), None)
+
+
+def _as_settled(plan: Plan, lacking: list[str]) -> Project:
+    kept = [need for need in plan.project.needs if need.name not in lacking and not plan.steering.overrules(need)]
+    return replace(plan.project, named=False, needs=[*kept, *plan.steering.added])
 
 
 def _beside_a_working_run(findings: list[Finding]) -> list[Finding]:

@@ -4,38 +4,35 @@ import contextlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 
-from rldoctor.installers.source_archives import FailedBuild, day_of_its_tools
-from rldoctor.installers.uv import UvError
+from rldoctor.installers.pythons import Python
+from rldoctor.installers.resolver import Dates, Query, Target, resolve
+from rldoctor.installers.source_archives import day_of_its_tools
+from rldoctor.installers.uv import Sources
+from rldoctor.installers.uv_errors import BuildError, ConflictError
 from rldoctor.matrices.lookup import source_builds
 from rldoctor.matrices.tables import SystemPackage, table
-from rldoctor.workflows.setup.pythons import Python
-from rldoctor.workflows.setup.resolving import Sources, write_lines
 
 _SAYS_ABSENT = re.compile(r".*(?:No such file|not found|unable to execute|Cannot find|Could not find).*", re.IGNORECASE)
 _HEADER_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
 
 
-def days_of_tools(build: FailedBuild, python: Python) -> Iterator[date | None]:
+def days_of_tools(build: BuildError, python: Python) -> Iterator[date | None]:
     """The days whose setuptools and Cython are worth a try: the package's own, and then today."""
     if day := day_of_its_tools(build.name, build.version, python.minor):
         yield day
     yield None
 
 
-def prepare_metadata(build: FailedBuild, python: Python, sources: Sources) -> bool:
+def prepare_metadata(build: BuildError, python: Python, sources: Sources) -> bool:
     """Read a source archive's metadata with other tools. uv's cache keeps it for the next resolution."""
-    with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
-        wanted = write_lines(Path(folder, "wanted.in"), [build.requirement])
-        for day in days_of_tools(build, python):
-            with contextlib.suppress(UvError):
-                options = [f"--exclude-newer={day}"] if day else []
-                sources.run_uv(["pip", "compile", wanted, "--no-deps", f"--python={python.executable}", *options])
-                return True
+    for day in days_of_tools(build, python):
+        query = Query([build.requirement], dates=Dates(day), with_dependencies=False, sources=sources)
+        with contextlib.suppress(BuildError, ConflictError):
+            resolve(query, Target(python.executable))
+            return True
     return False
 
 

@@ -1,19 +1,36 @@
 """Where an environment is built. It gets its real name in one rename, after it is proved."""
 
 import contextlib
+import json
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from rldoctor.base.errors import UsageError
 from rldoctor.base.system.folders import journal_folder, names_in
-from rldoctor.readers.interpreter import find_python
+from rldoctor.base.text.reading import peek
+from rldoctor.base.text.secrets import without_secrets
+from rldoctor.diagnose.collect.distributions import read_distributions
+from rldoctor.model.snapshot import Distribution
+from rldoctor.readers.interpreter import describe, find_python
 
 _NOTE = "rldoctor-setup.txt"
 _LOCK = "rldoctor-setup.lock"
+_RECORD, _RECORD_FORMAT = "rldoctor-setup.json", 1
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """The environment that an earlier `setup` left."""
+
+    python: str  # its minor release
+    ours: list[str]  # the packages that are as we installed them
+    mended: list[Distribution]  # those that the user has added or changed since
+    removed: list[str]
 
 
 class Workplace:
@@ -53,7 +70,8 @@ class Workplace:
             with lock:
                 self.note("starting")
                 (self.folder / ".gitignore").write_text("*\n")
-                self.discard_environment()
+                if not self.unfinished():
+                    self.discard_environment()
                 yield
         finally:
             if not self.environment.exists():
@@ -64,6 +82,26 @@ class Workplace:
         text = f"`rldoctor setup` was {stage} here and did not finish. Run it again, or delete this folder.\n"
         (self.folder / _NOTE).write_text(text, encoding="utf-8")
 
+    def record_packages(self, except_for: list[str]) -> None:
+        """Write down what we installed, so that the next `setup` can tell what the user has changed."""
+        packages = {name: _identity(found) for name, found in self._installed().items() if name not in except_for}
+        record = {"format": _RECORD_FORMAT, "python": describe(self.python).minor, "packages": packages}
+        (self.folder / _RECORD).write_text(json.dumps(record), encoding="utf-8")
+
+    def unfinished(self) -> Unfinished | None:
+        """Give None if no earlier `setup` got as far as a whole environment."""
+        try:
+            record, installed = json.loads(peek(self.folder / _RECORD)), self._installed()
+            python, recorded = record["python"], dict(record["packages"])
+        except (ValueError, KeyError, TypeError, UsageError):
+            return None
+        ours = [name for name, found in installed.items() if recorded.get(name) == _identity(found)]
+        mended = [found for name, found in installed.items() if name not in ours]
+        return Unfinished(python, ours, mended, [name for name in recorded if name not in installed])
+
+    def _installed(self) -> dict[str, Distribution]:
+        return {found.facts.name: found.facts for found in read_distributions(describe(self.python), [])}
+
     def finish(self) -> None:
         self._forget_repairs()
         if self.prefix.is_dir():
@@ -72,12 +110,17 @@ class Workplace:
 
     def discard_environment(self) -> None:
         self._forget_repairs()
+        (self.folder / _RECORD).unlink(missing_ok=True)
         shutil.rmtree(self.environment, ignore_errors=True)
 
     def _forget_repairs(self) -> None:
         """What the search changed is a part of the set-up, and its journal names paths that will be gone."""
         if (self.environment / "pyvenv.cfg").exists():
             shutil.rmtree(journal_folder(str(self.environment / "python")), ignore_errors=True)
+
+
+def _identity(distribution: Distribution) -> str:
+    return f"{distribution.version} {without_secrets(distribution.origin)}"
 
 
 def _is_empty_folder(path: Path) -> bool:

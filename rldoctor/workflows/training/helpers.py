@@ -13,11 +13,12 @@ from pathlib import Path
 from rldoctor.base.errors import UsageError
 from rldoctor.base.system.folders import cache_folder
 from rldoctor.base.text.wording import listed
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.uv import run_uv
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.findings import Remedy
 from rldoctor.model.packages import Packages
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.repair.resolver import Resolver
+from rldoctor.repair.least_change import LeastChange
 
 VARIABLE = "RLDOCTOR_HELPERS"
 _ATARI = re.compile(r"(ale_py:)?ALE/|\w+(NoFrameskip|Deterministic)?-v4$|\w+NoFrameskip-v0$")
@@ -96,7 +97,7 @@ def _fetch_or_explain(snapshot: Snapshot, requirements: list[str], folder: Path)
 
 def _fetch(snapshot: Snapshot, requirements: list[str], folder: Path) -> None:
     python = snapshot.interpreter
-    pins = Resolver(snapshot, Remedy(require=tuple(requirements)), only_add=True).resolve()
+    pins = LeastChange(snapshot, Remedy(require=tuple(requirements)), only_add=True).resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial = tempfile.mkdtemp(dir=folder.parent, prefix="partial-")
     try:

@@ -224,8 +224,8 @@ def test_a_program_can_use_what_it_has_just_made(way, env, storage):
         (storage / f"seeds/{seed}").mkdir(parents=True)
     Path("runs").mkdir()
     Path("latest").symlink_to("runs")
-    run = trial(env, USES_WHAT_IT_MADE, command=f"env python {Path('train.py').absolute()}")["run"]
-    assert run["error"] is None
+    document = trial(env, USES_WHAT_IT_MADE, command=f"env python {Path('train.py').absolute()}")
+    assert document["run"]["works"], document["findings"]
     assert (storage / "best.pt").stat().st_mode & 0o200
     assert outcome(env, "", command="python train.py > latest/log") == "finished"
 

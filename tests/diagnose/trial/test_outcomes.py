@@ -24,7 +24,7 @@ DEATHS = {
     "thread": ("import threading\nthreading.Thread(target=lambda: 1 / 0).start()\n", "ZeroDivisionError"),
     "worker": (WORKER.format("1 / 0") + "worker.join()\n", "ZeroDivisionError"),
     "worker with a short file": (WORKER.format("import pickle; pickle.loads(b'')") + "worker.join()\n", "EOFError"),
-    "worker that gives up": (WORKER.format("raise SystemExit('no simulator')") + "worker.join()\n", "no simulator"),
+    "worker that gives up": (WORKER.format("raise SystemExit('no simulator')") + "worker.join()\n", "worker"),
     "run left behind": (
         "import subprocess, sys, time\nif sys.argv[1:]:\n    time.sleep(1.5)\n    1 / 0\n"
         "subprocess.Popen([sys.executable, 'train.py', 'child'])\n",

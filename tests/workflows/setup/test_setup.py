@@ -11,6 +11,7 @@ from support.environments import Environment
 from support.projects import commit
 
 from rldoctor import api
+from rldoctor.base.text.reading import peek
 
 pytestmark = pytest.mark.uv_messages
 
@@ -109,12 +110,10 @@ def test_a_failure_leaves_nothing_that_looks_finished(clone):
     assert "program-failed" in problems(document)
 
 
-def test_after_a_kill_the_next_setup_starts_afresh(clone):
-    paper = clone(
-        train="import os, time\nif not os.path.exists('started'):\n    open('started', 'w')\n    time.sleep(5)\n"
-    )
+def test_after_a_kill_the_next_setup_carries_on(clone):
+    paper = clone(train="import time\ntime.sleep(2)\n")
     with subprocess.Popen([*RLDOCTOR, "setup", paper, *RUN], stderr=subprocess.DEVNULL) as doctor:
-        eventually((paper / "started").exists)
+        eventually(lambda: "proving" in peek(paper / ".venv.unfinished/rldoctor-setup.txt"))
         doctor.kill()
     assert not (paper / ".venv").exists()
     assert "was proving here" in (paper / ".venv.unfinished/rldoctor-setup.txt").read_text()

@@ -73,9 +73,9 @@ def _look_at_main_thread() -> None:
 def _left_the_program(error: BaseException) -> bool:
     """pytest and IPython set sys.last_value too, for errors that they caught."""
     outermost = error.__traceback__
-    return outermost is None or (
-        outermost.tb_frame.f_back is None and outermost.tb_frame.f_lineno == outermost.tb_lineno
-    )
+    if outermost is None or outermost.tb_frame.f_globals is globals():  # nothing has caught it since we did
+        return True
+    return outermost.tb_frame.f_back is None and outermost.tb_frame.f_lineno == outermost.tb_lineno
 
 
 def _remembering_exit(leave: "Callable[..., Any]") -> "Any":

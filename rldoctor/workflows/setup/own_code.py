@@ -13,7 +13,8 @@ from packaging.specifiers import SpecifierSet
 
 from rldoctor.base.text.reading import peek
 from rldoctor.base.text.writing import is_same_file, write_bytes
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.uv import run_uv
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.project import Project
 from rldoctor.model.requirements import parsed
 from rldoctor.model.snapshot import Distribution, Interpreter, Snapshot
@@ -48,15 +49,25 @@ def link_project(project: Project, interpreter: Interpreter) -> str | None:
     problem = None
     if needs_installing(project):
         try:
-            _install_editable(project, interpreter)
+            install_editable(Path(project.folder), interpreter)
             return None
         except UvError as error:
             problem = f"The project's own build failed, so its folder is only put on the path: {error.reason}"
     if is_package(project):
-        # ASCII, because old Pythons read path files in the locale's encoding.
-        line = f"import sys; sys.path.append({str(code_folder(project))!a})\n"
-        Path(interpreter.site[0], LINK_FILE).write_text(line, encoding="ascii")
+        put_on_the_path(code_folder(project), interpreter)
     return problem
+
+
+def put_on_the_path(folder: Path, interpreter: Interpreter) -> None:
+    # ASCII, because old Pythons read path files in the locale's encoding.
+    file, line = Path(interpreter.site[0], LINK_FILE), f"import sys; sys.path.append({str(folder)!a})\n"
+    file.write_text(peek(file).replace(line, "") + line, encoding="ascii")
+
+
+def folder_of(address: str) -> Path | None:
+    """Give the folder that a file: address names, if it is one."""
+    path = Path(url2pathname(urlsplit(address).path))
+    return path if address.startswith("file:") and path.is_dir() else None
 
 
 @contextmanager
@@ -89,18 +100,26 @@ def _without_bounds(line: re.Match[bytes]) -> bytes:
     return str(requirement).encode()
 
 
-def _install_editable(project: Project, interpreter: Interpreter) -> None:
-    """setuptools leaves an .egg-info folder beside the code, which the install does not need."""
-
-    def egg_infos() -> set[Path]:
-        return {*Path(project.folder).glob("*.egg-info"), *code_folder(project).glob("*.egg-info")}
-
-    before = egg_infos()
-    command = ["pip", "install", f"--python={interpreter.executable}", "--no-deps", "--editable", project.folder]
+def install_editable(folder: Path, interpreter: Interpreter) -> None:
+    """Today's tools are used, since older ones can't make such an install for uv."""
+    command = ["pip", "install", f"--python={interpreter.executable}", "--no-deps", "--editable", str(folder)]
     try:
         run_uv(command)
     except UvError:
         run_uv([*command, "--no-build-isolation"])  # its setup.py may import torch or numpy
+
+
+@contextmanager
+def leaving_no_litter(folders: list[Path]) -> Iterator[None]:
+    """setuptools leaves `build` and .egg-info folders beside the code that it reads, which no install needs."""
+
+    def litter() -> set[Path]:
+        patterns = ("*.egg-info", "src/*.egg-info", "build")
+        return {path for folder in folders for pattern in patterns for path in folder.glob(pattern)}
+
+    before = litter()
+    try:
+        yield
     finally:
-        for path in egg_infos() - before:
+        for path in litter() - before:
             shutil.rmtree(path, ignore_errors=True)

@@ -1,7 +1,7 @@
 """What holds a resolution still: wheels that stand for installed packages, and the user's own constraints."""
 
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from packaging.version import Version
@@ -25,9 +25,22 @@ def write_stub(folder: Path, name: str, version: str, requires: Iterable[str] = 
     return f"{name} @ {path.as_uri()}"
 
 
+def stub_index(folder: Path, versions: Mapping[str, str]) -> str:
+    """Write an index of such wheels, for releases that only conda or an image provides, and give its address."""
+    for name, version in versions.items():
+        page = folder / name
+        page.mkdir(parents=True, exist_ok=True)
+        write_stub(page, name, version)
+        links = [f'<a href="{wheel.name}">{wheel.name}</a>' for wheel in page.glob("*.whl")]
+        (page / "index.html").write_text("".join(links), encoding="utf-8")
+    return folder.as_uri()
+
+
 def users_constraints(prefix: str, may_change: Callable[[str], bool] = lambda name: True) -> list[str]:
     """Read the constraints that pip is set to use in this environment, for the packages that may change."""
-    pins = (pin for path in pip_constraints(prefix) for pin in read_spec(Path(path)).pins)
-    return [
-        f"{pin.name}{pin.specifier}" + (f"; {pin.marker}" if pin.marker else "") for pin in pins if may_change(pin.name)
-    ]
+    lines = []
+    for path in pip_constraints(prefix):
+        for pin in read_spec(Path(path)).pins:
+            if may_change(pin.name):
+                lines.append(f"{pin.name}{pin.specifier}" + (f"; {pin.marker}" if pin.marker else ""))
+    return lines

@@ -11,25 +11,26 @@ from rldoctor.diagnose.collect.distributions import read_distribution
 from rldoctor.diagnose.collect.extensions import TorchLibraries
 from rldoctor.diagnose.collect.native import Natives
 from rldoctor.hardware.frameworks.extensions import misfit
-from rldoctor.installers.uv import UvError, run_uv
+from rldoctor.installers.uv import run_uv
+from rldoctor.installers.uv_errors import ConflictError
 from rldoctor.model.findings import Remedy
 from rldoctor.model.requirements import normalised, parsed
 from rldoctor.model.snapshot import Build, Snapshot
-from rldoctor.repair.resolver import Resolver
+from rldoctor.repair.least_change import LeastChange
 
 MOST_RELEASES = 25
 
 
-def resolve(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
+def resolve_remedy(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
     """Resolve the remedy. Where it asks for any other release of an extension, pass over those that do not fit."""
     torch = next((each for each in snapshot.builds if each.framework == "torch"), None)
     needs = [need for need in map(parsed, remedy.require) if need and {c.operator for c in need.specifier} == {"!="}]
     sought = {normalised(need.name) for need in needs} & {each.distribution for each in snapshot.extensions}
     for tried in range(MOST_RELEASES):
         try:
-            versions = Resolver(snapshot, remedy, wheels_only=bool(sought)).resolve()
-        except UvError as error:
-            if tried and error.unsatisfiable:
+            versions = LeastChange(snapshot, remedy, wheels_only=bool(sought)).resolve()
+        except ConflictError:
+            if tried:
                 break
             raise
         if not torch or torch.distribution in versions:  # there is nothing yet to hold them against
@@ -42,7 +43,7 @@ def resolve(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
         if not misfits:
             return versions
         remedy = replace(remedy, require=(*remedy.require, *misfits))
-    raise UvError(f"No solution found: no wheel of {listed(sorted(sought))} that was tried fits {torch}.")
+    raise ConflictError(f"No wheel of {listed(sorted(sought))} that was tried fits {torch}.")
 
 
 def _fits(name: str, version: str, torch: Build, snapshot: Snapshot) -> bool:

@@ -14,30 +14,31 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from rldoctor.hardware.frameworks.jax import plugin_majors
-from rldoctor.installers.source_archives import run_uv_building
-from rldoctor.installers.uv import UvError, compiled_pins
+from rldoctor.installers.resolver import EVERY_PACKAGE, Query, Target, resolve
+from rldoctor.installers.source_archives import with_old_tools
+from rldoctor.installers.stubs import users_constraints, write_stub
+from rldoctor.installers.uv import Sources
+from rldoctor.installers.uv_errors import ConflictError
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import StandIn, table
-from rldoctor.model.commands import torch_index
 from rldoctor.model.conflicts import known_needs, unstated_needs
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Remedy
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import allows, bare, covers, is_cuda_part, is_valid_name, normalised, parsed
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
-from rldoctor.repair.stubs import users_constraints, write_stub
 
-_ROOT = "rldoctor-environment"
+ROOT = "rldoctor-environment"  # the stub that requires all that is installed
 _MOST_ROUNDS = 12
 
 
-class Resolver:
+class LeastChange:
     def __init__(
         self, snapshot: Snapshot, remedy: Remedy, *, only_add: bool = False, wheels_only: bool = False
     ) -> None:
         self._only_add, self._may_build = only_add, not wheels_only
         self._python, self._remedy = snapshot.interpreter, remedy
-        usable = [d for d in snapshot.distributions if is_valid_name(d.name) and covers(">=0.dev0", d.version)]
+        usable = [dist for dist in snapshot.distributions if _has_valid_name_and_version(dist)]
         self._before = Packages(usable, self._python.markers)
         self._installed = Packages((d for d in usable if d.name not in remedy.remove), self._python.markers)
         self._wanted = [requirement for text in remedy.require if (requirement := parsed(text))]
@@ -57,7 +58,7 @@ class Resolver:
         changes: dict[str, str | None] = {name: pin for name, pin in pins.items() if pin and not self._has(name, pin)}
         changes |= {self._name(each): _version_in(each.url) for each in self._wanted if each.url}
         if back := [name for name in self._remedy.remove if name in changes]:
-            raise UvError(f"No solution found: {back[0]} would have to be installed again")
+            raise ConflictError(f"{back[0]} would have to be installed again")
         unneeded = [name for name in self._pinned_parts if name not in pins and is_cuda_part(name)]
         return changes | dict.fromkeys(unneeded)
 
@@ -82,14 +83,14 @@ class Resolver:
         for _ in range(_MOST_ROUNDS):
             try:
                 return self._compile(folder, wheels_only)
-            except UvError as error:
-                blamed = set(filter(self._may_move, error.words))
-                if not error.unsatisfiable or not (
-                    blamed or (self._may_build and wheels_only and "wheel" in str(error))
-                ):
+            except ConflictError as conflict:
+                blamed = set(filter(self._may_move, conflict.packages))
+                if blamed:
+                    self._free |= blamed
+                elif self._may_build and wheels_only and conflict.lacks_a_wheel:
+                    wheels_only = False
+                else:
                     raise
-                wheels_only = wheels_only and bool(blamed)
-                self._free |= blamed
         return self._compile(folder, wheels_only)
 
     def _may_move(self, name: str) -> bool:
@@ -120,48 +121,37 @@ class Resolver:
         return parts - {name}
 
     def _compile(self, folder: Path, wheels_only: bool) -> dict[str, str]:
-        """Pins by name. A stub's is empty."""
+        """Return the resolved version of each package that is free to move, or "" for one that is held."""
         installed = self._installed.by_name
-        held = [
-            write_stub(folder, d.name, d.version, self._needs(d))
-            for d in installed.values()
-            if d.name not in self._free
-        ]
-        held += [write_stub(folder, name, version, []) for name, version in self._stood_in_for()]
-        rising = [each for each in self._wanted if self._must_rise(each)]
-        others = [bare(each) for each in self._wanted if each not in rising and not each.url]
-        others += self._in_step_with_jax()
-        by_url = [str(each) for each in self._wanted if each.url]
+        held = []
+        for distribution in installed.values():
+            if distribution.name not in self._free:
+                held.append(write_stub(folder, distribution.name, distribution.version, self._needs(distribution)))
+        for name, version in self._stood_in_for():
+            held.append(write_stub(folder, name, version))
+        held += users_constraints(self._python.prefix, lambda name: name in self._free or name not in installed)
+
+        # Only direct requirements are resolved to their lowest, so all else hangs from one stub.
+        direct, indirect = [], self._in_step_with_jax()
+        for requirement in self._wanted:
+            if requirement.url:
+                direct.append(str(requirement))
+            elif self._must_rise(requirement):
+                direct.append(bare(requirement))
+            else:
+                indirect.append(bare(requirement))
         staying = [name for name in installed if name not in self._pinned_parts or not is_cuda_part(name)]
-        files = {
-            # Only direct requirements are resolved to their lowest, so all else hangs from one stub.
-            "wanted.in": [write_stub(folder, _ROOT, "0", [*staying, *others]), *map(bare, rising), *by_url],
-            "held.txt": [
-                *held,
-                *users_constraints(self._python.prefix, lambda name: name in self._free or name not in installed),
-            ],
-            "pins.txt": [f"{name}=={installed[name].version}" for name in self._free if name in installed],
-        }
-        for name, lines in files.items():
-            (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        variant = self._remedy.torch_variant
-        arguments = [
-            f"--constraint={(folder / 'held.txt').as_uri()}",
-            f"--output-file={folder / 'pins.txt'}",
-            f"--python={self._python.executable}",
-            "--resolution=lowest-direct",
-            "--no-header",
-            "--no-annotate",
-        ]
-        if wheels_only:
-            arguments.append("--only-binary=:all:")
-        output = run_uv_building(
-            ["pip", "compile", str(folder / "wanted.in"), *arguments],
-            self._python.executable,
-            prefix=self._python.prefix,
-            index=torch_index(variant) if variant else None,
+        query = Query(
+            [write_stub(folder, ROOT, "0", [*staying, *indirect]), *direct],
+            constraints=held,
+            preferences=[f"{name}=={installed[name].version}" for name in self._free if name in installed],
+            pick="lowest-direct",
+            wheels_only=[EVERY_PACKAGE] if wheels_only else [],
+            sources=Sources(torch_variant=self._remedy.torch_variant),
         )
-        return compiled_pins(output)
+        target = Target(self._python.executable, self._python.prefix)
+        lock = with_old_tools(lambda: resolve(query, target), target)
+        return lock.versions | dict.fromkeys(lock.addresses, "")
 
     def _in_step_with_jax(self) -> list[str]:
         """jax names its plugin only under an extra, so ask for the extra that is in use."""
@@ -193,6 +183,10 @@ class Resolver:
 
     def _undeclared(self, distribution: Distribution) -> Iterator[Requirement]:
         return (need for need in unstated_needs(distribution, self._python.markers) if self._installed.find(need.name))
+
+
+def _has_valid_name_and_version(distribution: Distribution) -> bool:
+    return is_valid_name(distribution.name) and covers(">=0.dev0", distribution.version)
 
 
 def _version_in(wheel_url: str) -> str:
