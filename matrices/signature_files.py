@@ -46,6 +46,10 @@ class Signature:
     candidates: list[Candidate] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)  # the distributions at fault
     remedies: list[SignatureRemedy] = field(default_factory=list)  # alternatives, best first
+    # What a search tries, best first. Each has NAME=value or NAME (to unset) words, or is "xvfb-run".
+    settings: list[str] = field(default_factory=list)
+    python: Literal["older", "newer"] | None = None  # where another Python is the cure
+    about_machine: bool = False  # no release of any package bears on it
     generic: bool = False
     guess: bool = False
     same_as_rule: bool = False

@@ -49,7 +49,19 @@ def remedy_lines(remedy: Remedy, snapshot: Snapshot) -> list[str]:
         *deletion_lines(remedy.delete, windows=python.windows),
         *pip.lines(windows=python.windows),
         *Conda(snapshot, [*remedy.conda, *(records[each.name] for each in by_conda)]).lines(windows=python.windows),
+        *variable_lines(remedy.variables, windows=python.windows),
     ]
+
+
+def variable_lines(settings: Sequence[str], *, windows: bool = False) -> list[str]:
+    lines = []
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if windows:
+            lines.append(f'$env:{name} = "{value}"')  # PowerShell unsets a variable that is made empty
+        else:
+            lines.append(f"export {name}={shell_line([value])}" if equals else f"unset {name}")
+    return lines
 
 
 def deletion_lines(paths: Sequence[str], *, windows: bool = False) -> list[str]:

@@ -20,6 +20,7 @@ class Command:
     folder: str = "."
     patience: float = 600.0  # how much longer it may take to show whether it works
     earlier_failure: "Run | None" = None  # to count as cured, it must get past the place where this run failed
+    edits: tuple[tuple[str, str], ...] = ()  # paths with the texts that the trial is to find in them
     written_words: tuple[str, ...] = ()  # for a line that a shell runs, the words of that line
 
     @property

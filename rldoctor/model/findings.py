@@ -20,6 +20,8 @@ class Remedy:
     torch_variant: str | None = None  # take torch and its companions from this index of PyTorch's, such as cu126
     expose: tuple[str, ...] = ()  # folders to put on the environment's DLL search path
     option: str | None = None  # its name, where the user must choose
+    variables: tuple[str, ...] = ()  # NAME=value sets one, and NAME alone unsets it
+    virtual_display: bool = False  # the program is to run under xvfb-run
 
 
 def merged(*remedies: Remedy) -> Remedy:
@@ -29,7 +31,8 @@ def merged(*remedies: Remedy) -> Remedy:
         name: tuple(dict.fromkeys(item for remedy in remedies for item in getattr(remedy, name))) for name in lists
     }
     variants = [remedy.torch_variant for remedy in remedies if remedy.torch_variant]
-    return Remedy(**joined, torch_variant=variants[-1] if variants else None)
+    needs_display = any(remedy.virtual_display for remedy in remedies)
+    return Remedy(**joined, torch_variant=variants[-1] if variants else None, virtual_display=needs_display)
 
 
 @dataclass(frozen=True)

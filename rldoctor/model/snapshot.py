@@ -215,6 +215,22 @@ class Extension:
 
 
 @dataclass
+class Rendering:
+    """One attempt to draw a frame."""
+
+    library: str  # the distribution that drew
+    way: str  # egl, osmesa, glfw or sdl
+    works: bool = False
+    device: str = ""  # as OpenGL names it, such as llvmpipe
+    error: str = ""
+    driver_error: str = ""  # why the loader refuses Mesa's driver in that process, if it does
+
+    @property
+    def is_software(self) -> bool:
+        return any(name in self.device.lower() for name in ("llvmpipe", "softpipe", "swrast", "software"))
+
+
+@dataclass
 class CudaToolkit:
     home: str
     cuda: str
@@ -294,6 +310,8 @@ class Snapshot:
     probes: list[Probe] = field(default_factory=list)
     unprobed: list[str] = field(default_factory=list)  # distributions that were past the limit on probes
     missing_names: list[MissingName] = field(default_factory=list)
+    renderings: list[Rendering] = field(default_factory=list)
+    saved_variables: dict[str, str] = field(default_factory=dict)  # that `fix` has set for this environment
     run: Run | None = None
     project: Project | None = None
     kernel: Kernel | None = None

@@ -51,6 +51,12 @@ class Plan:
         return [change for change in self.changes if change.after and not change.conda_spec]
 
     @property
+    def effect(self) -> tuple[object, ...]:
+        """Two plans with the same effect leave the same environment, whatever was asked for."""
+        remedy = self.remedy
+        return tuple(self.changes), remedy.delete, frozenset(remedy.variables), remedy.virtual_display
+
+    @property
     def conda_specs(self) -> list[str]:
         return [*self.remedy.conda, *(change.conda_spec for change in self.changes if change.conda_spec)]
 
@@ -67,6 +73,7 @@ class Plan:
             "conda": "install with conda",
             "delete": "delete",
             "expose": "put on the DLL path",
+            "variables": "set in this environment",
         }
         rows: list[tuple[str | None, ...]] = [
             (action, item, None, None, reason(part, item))

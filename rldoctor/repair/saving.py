@@ -13,6 +13,7 @@ from rldoctor.installers.interface import InstallerError
 from rldoctor.model.findings import Finding, advice
 from rldoctor.model.report import Report
 from rldoctor.model.snapshot import Snapshot
+from rldoctor.readers.specs.reading import read_spec
 from rldoctor.repair.journal import Journals, read_journal
 from rldoctor.repair.keeping import manager_of
 from rldoctor.repair.plan import Change, Plan
@@ -113,7 +114,11 @@ def save(
             return Saving(done=True)
         paths = manager.files()
         before = _contents(paths)
+        edited, declared = {edit.choice.name for edit in manager.edits()}, _read_back(paths[0])
+        edited |= {choice.conda_name for choice in manager.choices if choice.conda_name}
         transaction.lend_files([str(path.resolve()) for path in paths], manager)
+        if others := {name for name, _ in declared ^ _read_back(paths[0])} - edited:
+            raise InstallerError(f"the edit would also have changed {listed(sorted(others))} in {paths[0].name}")
         outcome = Saving(_diffs(before, _contents(paths)), done=True)
     except (InstallerError, UsageError) as error:
         outcome = Saving(done=True, failure=str(error))
@@ -139,6 +144,13 @@ def earlier_repair(journals: Journals, snapshot: Snapshot) -> Plan:
         after = now[name].version if name in now else None
         changes.append(Change(name, version, after, "", records.get(name) if by_conda else None))
     return Plan(changes=changes)
+
+
+def _read_back(path: Path) -> set[tuple[str, str]]:
+    """Give what the file asks for, as every other command reads it. A line that can't be read counts too."""
+    spec = read_spec(path)
+    pins = {(pin.name, f"{pin} {pin.marker} {pin.group}") for pin in spec.pins}
+    return pins | {(repr(text), "") for _, text in spec.unread}
 
 
 def _readable(saving: Saving) -> list[Diff]:

@@ -1,9 +1,10 @@
 """A plan as commands: a shell script, or Dockerfile lines. These have no journal and no undo."""
 
+import shlex
 from dataclasses import dataclass, replace
 
 from rldoctor.installers.conda import Conda, find_conda
-from rldoctor.installers.cures import deletion_lines
+from rldoctor.installers.cures import deletion_lines, variable_lines
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.recipes import run_instruction
 from rldoctor.installers.system import System, needs_sudo
@@ -34,17 +35,24 @@ def jobs_of(plan: Plan, snapshot: Snapshot) -> Jobs:
 
 
 def as_commands(plan: Plan, snapshot: Snapshot) -> list[str]:
-    return _lines(plan, jobs_of(plan, snapshot), windows=snapshot.interpreter.windows)
+    windows = snapshot.interpreter.windows
+    return _lines(plan, jobs_of(plan, snapshot), windows=windows) + variable_lines(
+        plan.remedy.variables, windows=windows
+    )
 
 
 def as_script(plan: Plan, snapshot: Snapshot) -> str:
-    return "\n".join(["#!/bin/sh", "set -eu", *_lines(plan, jobs_of(plan, snapshot))]) + "\n"
+    # A script can't set a variable for the shell that ran it.
+    reminders = [f"echo {shlex.quote(f'Now run: {line}')}" for line in variable_lines(plan.remedy.variables)]
+    return "\n".join(["#!/bin/sh", "set -eu", *_lines(plan, jobs_of(plan, snapshot)), *reminders]) + "\n"
 
 
 def as_dockerfile(plan: Plan, snapshot: Snapshot) -> str:
     jobs = jobs_of(plan, snapshot)
     lines = _lines(plan, replace(jobs, system=replace(jobs.system, sudo=False), pip=replace(jobs.pip, python="python")))
-    return run_instruction(lines) + "\n" if lines else ""
+    instructions = [run_instruction(lines)] if lines else []
+    instructions += [f"ENV {setting}" for setting in plan.remedy.variables]
+    return "".join(f"{instruction}\n" for instruction in instructions)
 
 
 def _lines(plan: Plan, jobs: Jobs, *, windows: bool = False) -> list[str]:

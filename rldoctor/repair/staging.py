@@ -15,6 +15,8 @@ from rldoctor.diagnose.collect.integrity import find_damage
 from rldoctor.diagnose.collect.native import DLL_HOOK, exposed_folders
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.uv_errors import UvError
+from rldoctor.installers.variables import VARIABLES_FILE, saved_variables, with_settings, write_variables
+from rldoctor.model.findings import Remedy
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.plan import Plan
@@ -27,7 +29,7 @@ _HOOK = (
 )
 
 
-def stage(pip: Pip, expose: Sequence[str], interpreter: Interpreter, folder: str) -> dict[str, str]:
+def stage(pip: Pip, remedy: Remedy, interpreter: Interpreter, folder: str) -> dict[str, str]:
     """Download and unpack all that pip is to install, and give the staged file for each path in the environment."""
     _unpack(pip, folder)
     if _is_damaged(folder):  # uv links environments to its cache, so a file cut short in one is cut short in both
@@ -39,8 +41,12 @@ def stage(pip: Pip, expose: Sequence[str], interpreter: Interpreter, folder: str
     for target, path in incoming.items():
         if os.path.dirname(target) == interpreter.scripts:
             _point_at_interpreter(Path(path), interpreter)
-    if expose:
-        incoming[os.path.join(interpreter.site[0], DLL_HOOK)] = _write_hook(expose, interpreter, incoming, folder)
+    if remedy.expose:
+        hook = _write_hook(remedy.expose, interpreter, incoming, folder)
+        incoming[os.path.join(interpreter.site[0], DLL_HOOK)] = hook
+    if remedy.variables:
+        write_variables(Path(folder, VARIABLES_FILE), with_settings(saved_variables(interpreter), remedy.variables))
+        incoming[os.path.join(interpreter.site[0], VARIABLES_FILE)] = os.path.join(folder, VARIABLES_FILE)
     inside = _Boundary(interpreter)
     in_site = (path for path in incoming if is_within(path, interpreter.site[0]))
     if outside := next((path for path in in_site if not inside.holds(path)), None):

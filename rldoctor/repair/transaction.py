@@ -30,7 +30,7 @@ class Transaction:
         python, jobs = snapshot.interpreter, jobs_of(plan, snapshot)
         if plan.downloads or plan.conda_specs:
             self._say("downloading")
-        incoming = staging.stage(jobs.pip, plan.remedy.expose, python, self.journal.stage)
+        incoming = staging.stage(jobs.pip, plan.remedy, python, self.journal.stage)
         outgoing = staging.outgoing(plan, python)
         jobs.conda.download()
         if plan.remedy.system:

@@ -17,7 +17,7 @@ from rldoctor.installers.uv import run_uv
         (("check", "--python", "."), "no Python"),
         (("check", "--python", __file__), "does not start"),
         (("check", "--ignore", "driver-too-olde"), "did you mean driver-too-old"),
-        (("check", "--file", "absent.txt"), "absent.txt"),
+        (("check", "--offline", "--file", "absent.txt"), "absent.txt"),
         (("check", "--gpu", "Voodoo 3"), "sm_86"),
         (("check", "--ray", "127.0.0.1:1", "--gpu", "T4"), "own card"),
         (("check", "--run", "python train.py | tee log"), "no shell"),

@@ -20,7 +20,7 @@ MACHINE = ("--gpu", "T4", "--driver", "535.104.05")
         (("explain", "mine", "-o", "link"), "inputs"),
         (("check", "--snapshot", "mine", "-o", "mine"), "inputs"),
         (("check", "--run", "python 'mine'", "-o", "mine"), "inputs"),
-        (("check", "--file", "outer.txt", *MACHINE, "--format=json", "-o", "mine"), "inputs"),
+        (("check", "--offline", "--file", "outer.txt", *MACHINE, "--format=json", "-o", "mine"), "inputs"),
         (("matrix", "export", "mine", "-o", "mine"), "inputs"),
         (("watch", "-o", "mine", "--", "python", "--config=mine"), "inputs"),
         (("watch", "-o", "absent/report", "--", "touch", "ran"), "cannot write"),

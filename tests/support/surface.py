@@ -100,7 +100,7 @@ def report_fields(env, matrix):
         rldoctor("snapshot", *target, "--static", "-o", name)
     commands = {
         "check": ("check", *target, "--static", *MACHINE),
-        "check --file": ("check", "--file", "requirements.txt", *MACHINE),
+        "check --file": ("check", "--offline", "--file", "requirements.txt", *MACHINE),
         "fix": ("fix", *target, "--static"),
         "fix --apply": ("fix", *target, "--static", *apply),
         "undo --list": ("undo", *target, "--list"),

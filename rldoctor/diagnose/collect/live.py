@@ -10,6 +10,7 @@ from rldoctor.base.system import processes
 from rldoctor.diagnose.collect.failure_evidence import failure_in
 from rldoctor.diagnose.collect.missing_names import NameAudit
 from rldoctor.diagnose.collect.probe_targets import ProbeTarget, choose_targets, in_groups
+from rldoctor.diagnose.collect.rendering import draw_frames
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import Library, table
 from rldoctor.model.failure import Ending
@@ -36,6 +37,8 @@ def examine_live(snapshot: Snapshot, timeout: float = LIVE_SECONDS) -> None:
         prober = _Prober(snapshot, packages, folder, timeout)
         results = processes.in_parallel(lambda key: prober.probe(groups[key], audit.names_for(key)), groups, 4)
         snapshot.probes = [probe for each in results for probe in each.probes]
+        if not any(probe.failed and probe.distribution in ("numpy", "pygame") for probe in snapshot.probes):
+            snapshot.renderings = draw_frames(snapshot)
         absent = {name: part for each in results for name, part in each.absent.items()}
         snapshot.missing_names = audit.missing(absent)
         failed = {probe.distribution for probe in snapshot.probes if probe.failed}

@@ -20,6 +20,7 @@ from rldoctor.hardware.driver import read_driver
 from rldoctor.hardware.frameworks.base import Linkage
 from rldoctor.hardware.frameworks.extensions import facts_of, misfit
 from rldoctor.hardware.frameworks.torch import COMPANIONS
+from rldoctor.installers.variables import saved_variables
 from rldoctor.model.snapshot import Driver, Snapshot
 from rldoctor.readers.interpreter import describe
 
@@ -33,6 +34,8 @@ def take_snapshot(python: str, *, live: bool, driver: Driver | None = None) -> S
     asking.start()
     snapshot = Snapshot(describe(python), live, read_variables())
     snapshot.unfinished_repair = os.path.exists(journal_folder(python) / ACTIVE_JOURNAL)
+    snapshot.saved_variables = saved_variables(snapshot.interpreter)
+    snapshot.variables = {**snapshot.saved_variables, **snapshot.variables}
     if snapshot.interpreter.path:  # one that is too old gives none
         with _gap(snapshot, "the machine"):
             snapshot.host = read_host(snapshot.interpreter)

@@ -1,5 +1,6 @@
 """What went wrong when the user's command was run, or the libraries were imported and used."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from rldoctor.readers.failures.incidents import Incident, find_incidents
 from rldoctor.readers.failures.providers import find_providers
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.registry.rules import Case, Layer, Role, rule
+
+_UNPICKLES = re.compile(r"\b(\w*pickle|dill|joblib|torch)\.loads?\(|[uU]npickler\b.*\.load\(")
 
 
 def _user(incident: Incident) -> str | None:
@@ -88,7 +91,7 @@ def undeclared_import(case: Case) -> Iterator[Finding]:
     """Code imports a module that nothing installed: it belongs to an extra, or is not among the requirements."""
     for incident in find_incidents(case.snapshot):
         module, user, probe = _absent_module(incident, case), _user(incident), incident.probe
-        if not module or (probe and probe.stage != "import"):
+        if not module or (probe and probe.stage != "import") or (not probe and _is_python_2(incident)):
             continue
         providers = find_providers(incident.blame, case.packages)
         cause = f"{incident.action} fails: {case.named(user) if user else 'your code'} needs {module}"
@@ -134,7 +137,10 @@ def probe_incomplete(case: Case) -> Iterator[Finding]:
 def _unexplained(case: Case) -> Iterator[Incident]:
     """The failures that none of the rules above is about."""
     incidents = find_incidents(case.snapshot)
-    return (each for each in incidents if not _removed(each, case) and not each.blame.absent_module)
+    for incident in incidents:
+        is_python_2 = not incident.probe and _is_python_2(incident)
+        if not _removed(incident, case) and (is_python_2 or not incident.blame.absent_module):
+            yield incident
 
 
 @rule("program-failed", Layer.RUN, Role.EITHER)
@@ -146,7 +152,8 @@ def program_failed(case: Case) -> Iterator[Finding]:
         blame = incident.blame
         frames_tell_all = bool(blame.absence and blame.callee)
         known = _recognised(incident.failure, case, specific=frames_tell_all)
-        title = known.title if known and not blame.callee else narrative.headline(blame)
+        # "X raises Y" is no cause, so it gives way to one that is known.
+        title = known.title if known and not frames_tell_all else narrative.headline(blame)
         sentences = [
             f"{incident.action} fails: {blame.failure.summary.rstrip('.')}.",
             narrative.account(blame, case.named),
@@ -156,13 +163,24 @@ def program_failed(case: Case) -> Iterator[Finding]:
         ]:
             sentences.append(f"The program also uses {listed(map(case.named, others))}.")
         sentences.append(known.cause if known else "")
+        if blame.absence and any(_UNPICKLES.search(frame.code) for frame in blame.failure.frames):
+            title = "a file was pickled under other releases"
+            sentences.append("It was loading a pickled file, which names classes as they were when it was saved.")
+        if _is_python_2(incident):
+            title = "the code is written for Python 2"
         finding = Finding("error", title, " ".join(filter(None, sentences)), _cure_for_program(incident, known))
-        alone = blame.is_circumstance or blame.is_plain_bug
+        alone = blame.is_circumstance or blame.is_plain_bug or _is_python_2(incident)
         finding = replace(finding, suspects=_suspects(incident, case), stands_alone=alone)
         yield _about(incident, finding)
 
 
+def _is_python_2(incident: Incident) -> bool:
+    return not incident.blame.calling_package and wanted_python(incident.failure) == "2"
+
+
 def _cure_for_program(incident: Incident, known: Finding | None) -> Fix | None:
+    if _is_python_2(incident):
+        return advice("convert it from Python 2, with 2to3 from Python 3.12 or earlier; no package would help")
     if known and known.fix:
         return known.fix
     if incident.blame.in_users_code and (wanted := wanted_python(incident.failure)):

@@ -124,6 +124,15 @@ def _supply(files: list[str], name: str, case: Case) -> Fix:
     return repair(summary, Remedy(system=tuple(known))) if manager else advice(f"{summary} (Debian's names)")
 
 
+def upgrade_with_conda(library: str, case: Case) -> Fix | None:
+    """Offer a newer release of the conda package that put this library in the environment, if one did."""
+    start = file_name(library).split(".")[0].replace("+", "x")
+    for package in case.snapshot.conda:
+        if package.name.startswith(start) and library.startswith(case.python.prefix):
+            return repair(f"upgrade conda's {package.name}", Remedy(conda=(f"{package.name}>{package.version}",)))
+    return None
+
+
 @rule("missing-symbol-version", Layer.LOADER, Role.EITHER)
 def missing_symbol_version(case: Case) -> Iterator[Finding]:
     """A module was compiled against a newer C or C++ runtime than the one that would be loaded.
@@ -132,13 +141,8 @@ def missing_symbol_version(case: Case) -> Iterator[Finding]:
     """
     for name, faults in _grouped(case, "version").items():
         fault = faults[0]
-        package = next(
-            (p.name for p in case.snapshot.conda if p.name.startswith(fault.library.split(".")[0].replace("+", "x"))),
-            None,
-        )
-        if package and (fault.path or "").startswith(case.python.prefix):
-            version = next(p.version for p in case.snapshot.conda if p.name == package)
-            fix = repair(f"upgrade conda's {package}", Remedy(conda=(f"{package}>{version}",)))
+        if upgrade := upgrade_with_conda(fault.path or "", case):
+            fix = upgrade
         elif fault.via == "LD_LIBRARY_PATH":
             fix = advice(f"take the folder of {fault.path} off LD_LIBRARY_PATH")
         else:

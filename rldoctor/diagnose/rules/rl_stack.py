@@ -42,23 +42,3 @@ def atari_roms_missing(case: Case) -> Iterator[Finding]:
                 ),
                 packages=(name,),
             )
-
-
-@rule("no-display", Layer.RL)
-def no_display(case: Case) -> Iterator[Finding]:
-    """There is no screen, and MuJoCo is set to draw on one. Training works; rendering and pixel observations fail."""
-    variables = case.snapshot.variables
-    screen = case.python.platform != "linux" or variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")
-    if (
-        case.packages.find("mujoco")
-        and not screen
-        and not case.described
-        and variables.get("MUJOCO_GL", "glfw") == "glfw"
-    ):
-        backend = "egl" if case.gpus else "osmesa"
-        yield Finding(
-            "warning" if "MUJOCO_GL" in variables else "info",
-            "MuJoCo has no screen to render on",
-            "DISPLAY is not set, and MUJOCO_GL does not name an off-screen backend.",
-            advice(f"if you render, use {backend}, or run under xvfb-run", f"export MUJOCO_GL={backend}"),
-        )

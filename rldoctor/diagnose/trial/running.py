@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rldoctor.base.errors import UsageError
 from rldoctor.base.system.debug import debug
@@ -87,6 +88,10 @@ class _Trial:
         real = self.stand_in.original if self.stand_in else self.interpreter
         site = next(filter(os.path.isdir, real.site), "")
         settings = {"trial": True, "bytecode": bytecode, **layer.prepare(orders, site, bytecode)}
+        for path, text in self.command.edits:
+            place = Path(layer.place_for(os.path.realpath(path)))
+            place.unlink(missing_ok=True)  # it may be a link to the real file
+            place.write_bytes(text.encode())
         if self.stand_in:
             settings["candidate"] = {
                 "original_prefix": os.path.realpath(real.prefix),

@@ -12,8 +12,10 @@ from packaging.specifiers import SpecifierSet
 
 from rldoctor.base.text.reading import parse_toml, read_text
 from rldoctor.installers.interface import Installer, InstallerError
+from rldoctor.model.findings import Location
 from rldoctor.model.requirements import allows, applies, normalised, parsed
 from rldoctor.model.snapshot import Interpreter
+from rldoctor.readers.specs.conda import match_spec
 
 # What a manager reads, besides its own files, to lock a simple project.
 _SIDE_FILES = ("*.toml", ".python-version", "README*", "LICEN[CS]E*", ".pixi/config.toml")
@@ -182,9 +184,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
 
 
 def conda_specifier(version: str) -> str:
-    """Turn conda's `=1.26=build`, `1.26.*` or `>=1.26` into pip's form."""
-    version = version.strip()
-    if version[:1] in ("<", ">", "!", "~") or version in ("", "*"):
-        return version.split()[0].strip("*") if version else ""
-    number = version.lstrip("= ").replace("=", " ").partition(" ")[0]
-    return f"=={number}" if version.startswith("==") else f"=={number.rstrip('.*')}.*"
+    """Turn conda's `=1.26=build`, `1.26.*` or `>=1.26, <2` into pip's form."""
+    found = match_spec(f"any {version}".strip(), Location("", 0))
+    if not found or not parsed(f"any{found.specifier}"):
+        raise InstallerError(f"{version!r} is not a version that can be read")
+    return found.specifier

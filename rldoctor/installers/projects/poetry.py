@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rldoctor.installers.interface import Say, run_command
+from rldoctor.installers.interface import InstallerError, Say, run_command
 from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager, read_manifest, standard_declarations
 from rldoctor.model.requirements import normalised
+from rldoctor.readers.specs.poetry import specifier_of
 
 
 class Poetry(ProjectManager):
@@ -42,7 +43,14 @@ class Poetry(ProjectManager):
             say(f"running poetry {arguments[0]}")
             only_lock = [] if arguments[0] == "source" else ["--lock"]
             command = [self.executable(), *arguments, *only_lock, "--no-interaction", "--no-ansi"]
-            run_command(command, folder=os.fspath(self.folder), variables=variables)
+            try:
+                run_command(command, folder=os.fspath(self.folder), variables=variables)
+            except InstallerError:
+                if arguments[0] != "add" or any(word.startswith(("--python", "--markers")) for word in arguments):
+                    raise
+                # Poetry solves for every Python that the project allows, and the release may not be for the oldest.
+                command.append(f"--python=>={self.interpreter.minor}")
+                run_command(command, folder=os.fspath(self.folder), variables=variables)
 
 
 def _declarations(table: dict[str, Any], *group: str) -> Iterator[Declaration]:
@@ -54,7 +62,7 @@ def _declarations(table: dict[str, Any], *group: str) -> Iterator[Declaration]:
         flags = [f"--{key}={details[key]}" for key in ("python", "platform", "source") if key in details]
         yield Declaration(
             normalised(name),
-            f"=={version}" if version[:1].isdigit() else version.strip("*"),
+            _specifier(version),
             frozenset(details.get("extras", [])),
             details.get("markers", ""),
             (*group, *flags),
@@ -62,6 +70,13 @@ def _declarations(table: dict[str, Any], *group: str) -> Iterator[Declaration]:
             # Poetry's command can't write several constraints for one package, nor an optional one as it stood.
             url=not version or bool(details.get("optional")),
         )
+
+
+def _specifier(version: str) -> str:
+    try:
+        return specifier_of(version or "*")
+    except ValueError as error:
+        raise InstallerError(f"{version!r} is not a version that Poetry can read") from error
 
 
 def _source(index: str) -> str:

@@ -10,7 +10,8 @@ from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager,
 from rldoctor.installers.projects.documents import Document, Span
 
 _REQUIREMENT = re.compile(
-    r"\s*[A-Za-z0-9][\w.-]*(?P<terms>(?:\s*\[[^\]]*\])?(?:\s*\(?[<>=!~]=*\s*[\w.*+!-]+\s*?,?\)?)*)(?P<rest>.*)"
+    r"\s*[A-Za-z0-9][\w.-]*(?P<terms>(?:\s*\[[^\]]*\])?"
+    r"(?:(?:\s|\\\r?\n)*\(?[<>=!~]=*\s*[\w.*+!-]+\s*?,?\)?)*)(?P<rest>.*)"
 )
 _COMMENT_OR_OPTION = re.compile(r"\s#|\s--|\\$")
 _INCLUDE = re.compile(r"\s*(-[cr]|--constraint|--requirement)[=\s]*(?:file:)?(\S+)")
@@ -37,8 +38,12 @@ class Reading:
     def add_file(self, path: Path, *, constraint: bool = False) -> None:
         if path.resolve() not in self.documents:
             document = self.documents[path.resolve()] = Document(path)
+            start = None
             for line in document.lines():
-                self.add_line(document, line, constraint=constraint)
+                start = line.start if start is None else start
+                if not document.text[line.start : line.end].rstrip().endswith("\\"):  # or it goes on below
+                    self.add_line(document, Span(start, line.end), constraint=constraint)
+                    start = None
 
     def add_line(self, document: Document, line: Span, *, constraint: bool = False) -> None:
         if include := _INCLUDE.match(document.text, *line):
@@ -47,7 +52,7 @@ class Reading:
         elif index := _TORCH_INDEX.match(document.text, *line):
             self.torch_indexes.append((document, Span(*index.span(1))))
         elif found := _REQUIREMENT.match(document.text, *line):
-            for declaration in declaration_of(_COMMENT_OR_OPTION.split(found[0])[0].strip()):
+            for declaration in declaration_of(_COMMENT_OR_OPTION.split(re.sub(r"\\\r?\n", " ", found[0]))[0].strip()):
                 terms = Span(*found.span("terms"))
                 self.mentions.append(Mention(replace(declaration, constraint=constraint), document, terms))
 

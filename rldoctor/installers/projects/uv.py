@@ -5,6 +5,7 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
+from rldoctor.base.text.writing import write_bytes
 from rldoctor.installers import uv
 from rldoctor.installers.interface import Say, run_command
 from rldoctor.installers.projects.base import (
@@ -46,17 +47,37 @@ class UvProject(ProjectManager):
         return [*([*command, "--frozen"] for command in commands[:-1]), [*commands[-1], *proved]]
 
     def run(self, say: Say) -> None:
+        self._add_explicit_sources()
         for _, *arguments in self.commands():
             say(f"running uv {arguments[0]}")
             quietly = [] if "--frozen" in arguments else ["--no-sync"]
             command = [self.executable(), *arguments, *quietly, f"--python={self.interpreter.executable}"]
             run_command(command, folder=os.fspath(self.folder), variables={"NO_COLOR": "1"})
 
+    def _add_explicit_sources(self) -> None:
+        """`uv add --index` would let PyTorch's index serve every package, and it holds stale copies of many."""
+        indexes = {edit.choice.name: edit.choice.index for edit in self.edits() if edit.choice.index}
+        if not indexes:
+            return
+        import tomlkit
+
+        path = self.folder / "pyproject.toml"
+        document = tomlkit.parse(path.read_bytes().decode("utf-8-sig"))
+        settings = document.setdefault("tool", tomlkit.table(True)).setdefault("uv", tomlkit.table(True))
+        listed = settings.setdefault("index", tomlkit.aot())
+        for package, url in indexes.items():
+            known = [entry["name"] for entry in listed if entry["url"].rstrip("/") == url and "name" in entry]
+            name = known[0] if known else f"pytorch-{url.rpartition('/')[2]}"
+            if not known:
+                listed.append({"name": name, "url": url, "explicit": True})
+            source = tomlkit.inline_table()
+            source["index"] = name
+            settings.setdefault("sources", tomlkit.table())[package] = source
+        write_bytes(path, tomlkit.dumps(document).encode())
+
 
 def _start(edit: Edit) -> tuple[str, ...]:
-    index = edit.choice.index
-    source = [f"--index=pytorch-{index.rpartition('/')[2]}={index}"] if index else []
-    return ("uv", "remove" if edit.choice.removed else "add", *(edit.old.flags if edit.old else ()), *source)
+    return ("uv", "remove" if edit.choice.removed else "add", *(edit.old.flags if edit.old else ()))
 
 
 def _word(edit: Edit) -> str:

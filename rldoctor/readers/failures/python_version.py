@@ -28,6 +28,11 @@ def wanted_python(failure: Failure) -> Literal["newer", "older", "2"] | None:
     raised = failure.chain[0]
     if _ONLY_PYTHON_2_TAKES.search(str(raised)):
         return "2"
+    from rldoctor.readers.failures.recognition import recognise  # a healthy run need not load the signatures
+
+    for match in recognise(failure):
+        if match.signature.python:
+            return match.signature.python
     found = find_absence(replace(failure, chain=[raised]))
     absent = found[0].dotted if found and found[0].importable else ""
     if (row := removed_name(absent)) and row.package == "python":

@@ -48,10 +48,17 @@ def _of_poetry(folder: Path) -> Iterator[Path]:
 
     digest = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(folder)))).digest()
     cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry", appauthor=False)
-    home = Path(os.environ.get("POETRY_VIRTUALENVS_PATH") or Path(cache, "virtualenvs"))
-    mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}-py"
+    settings = os.environ.get("POETRY_CONFIG_DIR") or platformdirs.user_config_dir("pypoetry", False, roaming=True)
+    texts = peek(folder / "poetry.toml") + peek(Path(settings, "config.toml"))
+    chosen = re.search(r"""^\[virtualenvs\][^[]*?^path *= *["'](.+)["']""", texts, re.MULTILINE)
+    place = os.environ.get("POETRY_VIRTUALENVS_PATH") or (chosen[1] if chosen else "{cache-dir}/virtualenvs")
+    home = Path(os.path.expanduser(place.replace("{cache-dir}", cache)))
+    mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}"
+    # `poetry env use` notes there which one is active.
+    active = re.search(rf'{re.escape(mark)}"?\]\s+minor *= *"([\d.]+)"', peek(home / "envs.toml"))
     yield folder / ".venv"
-    yield from (path for path in reversed(_inside(home)) if mark in path.name)
+    own = [path for path in reversed(_inside(home)) if f"{mark}-py" in path.name]
+    yield from sorted(own, key=lambda path: not (active and path.name.endswith(f"-py{active[1]}")))
 
 
 def _of_pipenv(folder: Path) -> Iterator[Path]:

@@ -19,6 +19,8 @@ def read(source: str, path: Path, includes: Includes) -> Spec:
         from rldoctor.readers.specs.compose import read_services
 
         return read_services(top["services"], path, includes)
+    if "environments" in top and "packages" in top:
+        return _pixi_lock(top, path)
     if "dependencies" in top:
         return _environment(top, path, includes)
     raise UsageError(
@@ -48,6 +50,25 @@ def _environment(top: dict[str, yaml.Node], path: Path, includes: Includes) -> S
     spec.pins, spec.channels = installed.pins, [text(channel) for channel in items(top.get("channels"))]
     spec.take_options(pip.spec)
     spec.brings_python = True
+    return spec
+
+
+def _pixi_lock(top: dict[str, yaml.Node], path: Path) -> Spec:
+    """Read the default environment for Linux on x86-64, or else for the first platform that is locked."""
+    environments = mapping(top["environments"])
+    platforms = mapping(mapping(environments.get("default") or next(iter(environments.values()), None)).get("packages"))
+    releases = {text(mapping(node).get("pypi")): mapping(node) for node in items(top["packages"])}
+    from_conda, from_pypi = [], Spec()
+    for node in items(platforms.get("linux-64") or next(iter(platforms.values()), None)):
+        entry, where = mapping(node), location(node, path)
+        release = releases.get(text(entry.get("pypi")), {})
+        if found := match_spec(text(entry.get("conda")), where):
+            from_conda.append(found)
+        elif "://" in text(entry.get("pypi")):
+            from_pypi.add(f"{text(release.get('name'))}=={text(release.get('version'))}", where)
+    spec = conda_spec(from_conda)
+    spec.pins += from_pypi.pins
+    spec.unread, spec.complete = from_pypi.unread, True
     return spec
 
 

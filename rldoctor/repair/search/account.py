@@ -9,7 +9,7 @@ from rldoctor.diagnose.trial.account import what_it_would_write, what_was_seen
 from rldoctor.model.findings import Finding, Fix, advice
 from rldoctor.model.packages import Packages
 from rldoctor.readers.failures import narrative
-from rldoctor.readers.failures.blame import Blame
+from rldoctor.readers.failures.blame import Blame, assign_blame
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.repair.plan import Change
 from rldoctor.repair.search.experiment import FlakyError, Result
@@ -27,9 +27,11 @@ def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Pack
     bisected = set() if result.stopped else {move.package for move in cure.moves if move.version}
     limits = [_limit(change) for change in cure.plan.changes if change.name in bisected and change.before]
     others = [change for change in cure.plan.changes if change.name not in bisected or not change.before]
-    if others:
+    if others or cure.plan.remedy.variables or cure.plan.remedy.virtual_display:
         rest = describe_changes(replace(cure.plan, changes=others), 6)
         limits.append(f"It {'also takes' if limits else 'works with'} {rest}.")
+    for need in result.crossed_bounds:
+        limits.append(f"{need.place} asks for {need}, but nothing within that limit was found to work.")
     if result.stopped:
         limits.append(f"A smaller change may exist, since the search stopped: {result.stopped}.")
     assert cure.run
@@ -47,20 +49,20 @@ def _limit(change: Change) -> str:
 def _effort(result: Result) -> str:
     dates = " The index states no release dates, so the order of versions was used." if result.undated else ""
     earlier = "An earlier search found this; confirming it took " if result.recalled else ""
-    return f"{earlier}{counted(len(result.notebook.trials), 'trial')}, {result.seconds:.0f} s.{dates}"
+    return f"{earlier}{counted(len(result.log.trials), 'trial')}, {result.seconds:.0f} s.{dates}"
 
 
 def why_no_cure(result: Result, python: str) -> Finding:
-    evidence = (*map(_outcome, result.notebook.trials), *result.notebook.refused)
+    evidence = (*map(_outcome, result.log.trials), *result.log.refused)
     if isinstance(result.stopped, FlakyError):
         cause = "It failed in one run and passed in another with the same packages, so a trial would prove nothing."
         fix = advice("fix its seeds, and see whether it depends on files that an earlier run left")
         return Finding("error", "The command fails only sometimes", cause, fix, evidence, id="command-flaky")
-    tried = [describe_changes(trial.plan, 3) for trial in result.notebook.trials if trial.plan.changes]
+    tried = [describe_changes(trial.plan, 3) for trial in result.log.trials if trial.moves]
     sentences = [
-        f"The search stopped because {result.stopped}." if result.stopped else "Every idea was tried.",
+        f"The search stopped because {result.stopped}." if result.stopped else _all_that_was_tried(result),
         f"These did not cure it: {listed((f'({each})' for each in tried), 10)}." if tried else "",
-        f"These could not be tried: {'; '.join(result.notebook.refused[:4])}." if result.notebook.refused else "",
+        f"These could not be tried: {'; '.join(result.log.refused[:4])}." if result.log.refused else "",
         f"It got furthest with {_outcome(result.furthest)}." if result.furthest else "",
         _effort(result),
     ]
@@ -69,15 +71,22 @@ def why_no_cure(result: Result, python: str) -> Finding:
     return Finding("error", title, " ".join(filter(None, sentences)), hint, evidence, id="no-cure-found")
 
 
+def _all_that_was_tried(result: Result) -> str:
+    return "Every idea that could be tried was." if result.log.refused else "Every idea was tried."
+
+
 def _what_is_left(result: Result, python: str) -> Fix | None:
-    """Packages are ruled out, which leaves another Python or an edit."""
-    failures = (trial.failure for trial in [result.furthest, *result.notebook.trials] if trial)
-    if not (failure := next(filter(None, failures), None)):
+    """Say where to look next. The user's code is blamed only if the failing line is theirs."""
+    failures = [trial.failure for trial in [result.furthest, *result.log.trials] if trial and trial.failure]
+    if not failures:
         return None
-    if wanted := wanted_python(failure):
+    if (wanted := wanted_python(failures[0])) in ("older", "newer"):
         return advice(f"use a Python {wanted} than {python}", "rldoctor setup --prefix NEW_FOLDER")
-    own_lines = [frame for frame in failure.frames if frame.origin == "user"]
-    return advice(f"change {narrative.place(own_lines[-1])}: {own_lines[-1].code}") if own_lines else None
+    blame = assign_blame(failures[0])
+    is_theirs = blame.in_users_code or (blame.absence and not blame.absent_module)
+    if is_theirs and blame.caller and blame.caller.origin == "user":
+        return advice(f"change {narrative.place(blame.caller)}: {blame.caller.code}")
+    return None
 
 
 def _outcome(trial: Trial) -> str:
@@ -88,18 +97,19 @@ def as_json(result: Result) -> dict[str, object]:
     trials = [
         {
             "changes": {change.name: change.after for change in trial.plan.changes},
+            "variables": list(trial.plan.remedy.variables),
             "works": trial.works,
             "error": trial.failure.summary if trial.failure else None,
             "outcome": trial.run and trial.run.outcome,
             "seconds": trial.run and round(trial.run.seconds, 2),
         }
-        for trial in result.notebook.trials
+        for trial in result.log.trials
     ]
     return {
         "cured": result.cure is not None,
         "recalled": result.recalled,
         "trials": trials,
-        "refused": result.notebook.refused,
+        "refused": result.log.refused,
         "stopped": str(result.stopped) if result.stopped else None,
         "seconds": round(result.seconds, 1),
     }

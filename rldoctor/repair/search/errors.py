@@ -16,6 +16,10 @@ class RefusedError(Exception):
     """One candidate cannot be tried: it does not resolve, or it is not ours to make."""
 
 
+class OutOfBoundsError(RefusedError):
+    """It crosses a limit in the project's own files, so it waits until all else has been tried."""
+
+
 class UnbuildableError(RefusedError):
     def __init__(self, name: str, version: str) -> None:
         super().__init__(f"{name} {version} has no wheel, and does not build")

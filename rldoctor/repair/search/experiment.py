@@ -4,25 +4,30 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
 
 from rldoctor.base.system import processes
 from rldoctor.base.system.janitor import scratch_folder
 from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, judge
-from rldoctor.installers.uv_errors import UvError
+from rldoctor.installers.uv_errors import IndexUnavailableError, TimedOutError, UvError
 from rldoctor.model.failure import Command
+from rldoctor.model.project import Need
 from rldoctor.readers.failures.blame import Blame, assign_blame
 from rldoctor.readers.failures.recognition import recognise
 from rldoctor.repair import verification
 from rldoctor.repair.search.cloning import place_for_clones
-from rldoctor.repair.search.errors import RefusedError, SearchStoppedError
+from rldoctor.repair.search.errors import RefusedError, SearchStoppedError, meaning_of
 from rldoctor.repair.search.exploration import Explorer, Lead
 from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
 from rldoctor.repair.search.memory import Memory
 from rldoctor.repair.search.moves import Moves, combined, from_remedy
+from rldoctor.repair.search.other_python import OtherPython, find_working_python
 from rldoctor.repair.search.releases import Releases
 from rldoctor.repair.search.scratch import Scratch
 from rldoctor.repair.search.shrinking import Shrinker
-from rldoctor.repair.search.trials import Laboratory, Notebook, Trial
+from rldoctor.repair.search.source_edits import Patch, prove_patch
+from rldoctor.repair.search.trials import SearchLog, Trial, TrialRunner
 
 _REPEATS_IF_UNCLEAR, _MOST_SIDE_EFFECTS = 3, 3
 _STEADY_ERRORS = ("TypeError", "AttributeError", "ImportError", "ModuleNotFoundError", "OverflowError", "NotFound")
@@ -35,10 +40,13 @@ class FlakyError(SearchStoppedError):
 
 @dataclass
 class Result:
-    notebook: Notebook = field(default_factory=Notebook)
+    log: SearchLog = field(default_factory=SearchLog)
     cure: Trial | None = None
     lead: Lead | None = None
     furthest: Trial | None = None
+    other_python: OtherPython | None = None  # with no cure: a Python on which the command works
+    patch: Patch | None = None  # with no cure: an edit with which it works
+    crossed_bounds: list[Need] = field(default_factory=list)  # the project's own limits that the cure crosses
     stopped: SearchStoppedError | None = None  # with a cure, it only cut the shrinking short
     undated: bool = False
     recalled: bool = False  # an earlier search found the cure, and this one only confirmed it
@@ -51,10 +59,20 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
     releases, memory = Releases(interpreter), Memory(before.snapshot, command)
     try:
         with processes.time_limit(budget), scratch_folder(place_for_clones(interpreter), with_children=True) as folder:
-            laboratory = Laboratory(before, command, Scratch(interpreter, folder), result.notebook, say)
-            _Experiment(laboratory, releases, result).run(memory.recall())
+            runner = TrialRunner(before, command, Scratch(interpreter, folder), result.log, say)
+            _Experiment(runner, releases, result).run(memory.recall())
+            if result.cure:
+                result.crossed_bounds = runner.crossed_bounds(result.cure.plan)
+            elif not result.lead:
+                failed = result.furthest or runner.unchanged
+                assert failed.run
+                result.patch = prove_patch(runner, failed, Path(command.folder).resolve())
+                if not result.patch:
+                    result.other_python = find_working_python(before.snapshot, failed.run, command, folder, say)
     except SearchStoppedError as reason:
         result.stopped = reason
+    except (TimedOutError, IndexUnavailableError) as error:
+        result.stopped = cast(SearchStoppedError, meaning_of(error))
     except (OSError, UvError) as error:
         result.stopped = SearchStoppedError(f"the scratch environment could not be kept: {error}")
     if result.cure and not result.stopped and not result.recalled:
@@ -64,22 +82,24 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
 
 
 class _Experiment:
-    def __init__(self, laboratory: Laboratory, releases: Releases, result: Result) -> None:
-        self._laboratory, self._releases, self._result = laboratory, releases, result
-        self._explorer = Explorer(laboratory, releases)
-        snapshot = laboratory.before.snapshot
+    def __init__(self, runner: TrialRunner, releases: Releases, result: Result) -> None:
+        self._runner, self._releases, self._result = runner, releases, result
+        self._explorer = Explorer(runner, releases)
+        snapshot = runner.before.snapshot
         self._unfiltered = judge(snapshot, Criteria())
-        assert laboratory.unchanged.failure
-        self._blame: Blame = assign_blame(laboratory.unchanged.failure, snapshot.distributions)
+        assert runner.unchanged.failure
+        self._blame: Blame = assign_blame(runner.unchanged.failure, snapshot.distributions)
 
     def run(self, remembered: Moves) -> None:
         if remembered:
+            self._runner.keeps_to_the_project = False  # the search that found it has weighed that
             with contextlib.suppress(RefusedError):
-                if (trial := self._laboratory.trial(remembered)).works:
+                if (trial := self._runner.trial(remembered)).works:
                     self._result.cure, self._result.recalled = trial, True
                     return
+            self._runner.keeps_to_the_project = True
         try:
-            for working in self._explorer.cures(self._confirmed_failure()):
+            for working in self._explorer.cures_anywhere(self._confirmed_failure()):
                 if self._make_cure_of(working, _MOST_SIDE_EFFECTS):
                     return
         finally:
@@ -92,19 +112,19 @@ class _Experiment:
 
     def _confirmed_failure(self) -> Trial:
         """Run the command with nothing changed. That also shows which packages it imports."""
-        trial = self._laboratory.unchanged
+        trial = self._runner.unchanged
         unclear = self._may_be_chance() and not self._blame.failure.distributions
         for _ in range(_REPEATS_IF_UNCLEAR if unclear else 1):
-            trial = self._laboratory.repeat(trial)
+            trial = self._runner.repeat(trial)
             if trial.works:
                 raise FlakyError
         return trial
 
     def _make_cure_of(self, working: Trial, tries: int) -> bool:
         """Shrink a working trial, and mend whatever else it breaks. It is the result if that can be done."""
-        if self._may_be_chance() and not self._laboratory.repeat(working).works:
+        if self._may_be_chance() and not self._runner.repeat(working).works:
             raise FlakyError
-        shrinker = Shrinker(self._laboratory, self._releases, working)
+        shrinker = Shrinker(self._runner, self._releases, working)
         try:
             shrinker.shrink()
             harmed = self._side_effect(shrinker.best)
@@ -112,7 +132,7 @@ class _Experiment:
             self._result.cure = shrinker.best  # the repair's own verification still stands between it and the user
             raise
         except RefusedError as refusal:
-            self._laboratory.notebook.refused.append(str(refusal))
+            self._runner.log.refused.append(str(refusal))
             return False
         if harmed is None:
             self._result.cure = shrinker.best
@@ -122,17 +142,19 @@ class _Experiment:
 
     def _side_effect(self, cure: Trial) -> Trial | None:
         """None if the cure harms nothing. Otherwise a trial to go on from, in which the harm is mended or shows."""
-        after = self._laboratory.examine(cure, live=self._unfiltered.snapshot.live)
+        if not cure.plan.changes and not cure.plan.remedy.delete:
+            return None  # the packages are as they were
+        after = self._runner.examine(cure, live=self._unfiltered.snapshot.live)
         harm = verification.harm_beside_command(self._unfiltered, after)
         if harm is None:
             return None
         for probe in verification.newly_failing(self._unfiltered, after):
-            if not (guarded := self._laboratory.guard(cure, probe.module)).works:
+            if not (guarded := self._runner.guard(cure, probe.module)).works:
                 return guarded
         for finding in verification.new_errors(self._unfiltered, after):
             for remedy in (each for each in remedies_of(finding) if not is_outside_scratch(each) and not each.option):
                 with contextlib.suppress(RefusedError):
-                    mended = self._laboratory.trial(combined(cure.moves, (from_remedy(remedy),)))
-                    if mended.works and mended.plan.changes != cure.plan.changes:
+                    mended = self._runner.trial(combined(cure.moves, (from_remedy(remedy),)))
+                    if mended.works and mended.plan.effect != cure.plan.effect:
                         return mended
         raise RefusedError(f"a change that works was not taken, because {harm}")

@@ -1,6 +1,6 @@
 """What might cure a failure, cheapest first. Nothing here knows any particular package."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -15,6 +15,9 @@ from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.readers.failures.providers import may_provide
+from rldoctor.readers.failures.python_version import wanted_python
+from rldoctor.readers.failures.recognition import recognise
+from rldoctor.repair.search import variables
 from rldoctor.repair.search.as_of import PastEnvironment
 from rldoctor.repair.search.eras import MOST_ERAS, Calendar, Era
 from rldoctor.repair.search.moves import Move, Moves, combined, from_remedy, in_step_with, is_movable, pin
@@ -39,7 +42,7 @@ class Hypotheses:
     def __init__(self, trial: Trial, diagnosis: Diagnosis, original: Snapshot, releases: Releases) -> None:
         assert trial.failure
         self._trial, self._findings, self._original, self._releases = trial, diagnosis.findings, original, releases
-        self._packages = Packages.of(diagnosis.snapshot)
+        self._packages, self._prefix = Packages.of(diagnosis.snapshot), original.interpreter.prefix
         self._users_packages = Packages.of(original)
         self._blame = blame = assign_blame(trial.failure, diagnosis.snapshot.distributions)
         self._calendar = Calendar(blame, trial.imported, self._packages, original, releases)
@@ -48,9 +51,24 @@ class Hypotheses:
 
     def __iter__(self) -> Iterator[Hypothesis]:
         blame = self._blame
-        if blame.is_plain_bug or blame.is_circumstance:
+        if blame.is_plain_bug or blame.failure.obstacle:
+            return
+        signatures = [match.signature for match in recognise(blame.failure) if not match.signature.guess]
+        for signature in signatures:
+            yield from self._settings(variables.prescribed_by(signature, self._trial.imported, self._prefix))
+        yield from self._settings(variables.named_by_the_error(blame.failure))
+        if blame.is_circumstance:
             return
         yield from self._remedies(about_it=True)
+        if signatures and signatures[0].about_machine and not (blame.absence and blame.callee):
+            return
+        if (
+            wanted_python(blame.failure) and not blame.absent_module
+        ):  # only a release of the caller that was made for this Python can help
+            yield from self._caller_moved()
+            return
+        if not blame.absence:
+            yield from self._settings(variables.read_on_the_failures_path(blame.failure))
         if blame.absent_module:
             yield from self._past_dependencies(blame.absent_module)
         else:
@@ -65,6 +83,11 @@ class Hypotheses:
 
     def _then(self, *moves: Move) -> Moves:
         return combined(self._trial.moves, moves) if moves else ()
+
+    def _settings(self, remedies: Iterable[Remedy]) -> Iterator[Hypothesis]:
+        for remedy in remedies:
+            idea = " ".join(remedy.variables) or "a virtual display"
+            yield Hypothesis(idea, partial(self._then, Move(remedy)), on_evidence=False)
 
     def _remedies(self, *, about_it: bool) -> Iterator[Hypothesis]:
         """The remedies of the findings about this failure, or else those of the environment's other errors."""

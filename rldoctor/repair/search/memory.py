@@ -29,6 +29,7 @@ class Memory:
             snapshot.interpreter.prefix,
             sorted(map(str, snapshot.distributions)),
             command.words,
+            [str(need) for need in snapshot.project.needs] if snapshot.project else [],
             str(Path(command.folder).absolute()),
             fingerprint(snapshot.run.failure),
         )

@@ -28,11 +28,6 @@ class Move:
     version: str | None = None  # set if that is pinned, and can so be moved nearer to the installed release
     restores: tuple[str, ...] = ()  # dotted names that the package has to have
     spares: frozenset[str] = frozenset()  # packages that nothing needed at the time; they go if they are in the way
-    cured: frozenset[str] | None = None  # if it was seen to end a failure: the packages whose code had failed
-
-    def is_still_needed(self, changed: set[str]) -> bool:
-        """It ended a failure, and the code that failed is still there to fail again."""
-        return self.cured is not None and self.cured.isdisjoint(changed - {self.package})
 
 
 Moves = tuple[Move, ...]

@@ -12,9 +12,11 @@ from rldoctor.model.findings import Finding, Remedy, repair
 from rldoctor.model.packages import Packages
 from rldoctor.model.report import Report
 from rldoctor.readers.failures.blame import assign_blame
+from rldoctor.readers.failures.recognition import recognise
 from rldoctor.repair.plan import Plan, make_plan
 from rldoctor.repair.search import account
 from rldoctor.repair.search.experiment import Result, search
+from rldoctor.repair.search.handover import exact_remedy, handover
 from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
 from rldoctor.repair.search.trials import describe_changes
 from rldoctor.repair.session import Request
@@ -34,6 +36,7 @@ class SearchPlanner:
         self._result: Result | None = None
         self._cured: Finding | None = None  # the failure, with the cure that was found as its fix
         self._proof = ""
+        self._handover: Finding | None = None  # a cure that was proved, and is the user's to make
         self._python = ""  # its minor release
         self._made_outside: set[Remedy] = set()
 
@@ -41,7 +44,12 @@ class SearchPlanner:
         failure = next((finding for finding in diagnosis.findings if finding.stops_command), None)
         if failure is None:
             return self._plan_for_working_command(diagnosis)
-        if self._cured or failure.stands_alone or failure.id in self._request.skip:
+        if (
+            self._cured
+            or self._handover
+            or (failure.stands_alone and not _may_be_cured(diagnosis))
+            or failure.id in self._request.skip
+        ):
             return Plan()
         outside = next(filter(is_outside_scratch, remedies_of(failure)), None)
         if outside:
@@ -58,6 +66,9 @@ class SearchPlanner:
                 cured if each.stops_command and each.id == cured.id else each for each in report.findings
             ]
             report.closing = f"{self._proof}\n{report.closing}"
+        elif self._handover:
+            report.findings.insert(sum(finding.stops_command for finding in report.findings), self._handover)
+            report.closing = "Nothing was changed. The cure above was seen to work, and is yours to make."
         elif not report.ok and not result.lead:
             after_the_failure = sum(each.stops_command for each in report.findings)
             report.findings.insert(after_the_failure, account.why_no_cure(result, self._python))
@@ -87,10 +98,12 @@ class SearchPlanner:
         )
         self._result = result = search(diagnosis, command, self._time_left, self._say)
         self._time_left -= time.monotonic() - started
-        if result.cure:
+        self._handover = handover(result, snapshot, command)
+        if result.cure and not self._handover:
             plan, packages = result.cure.plan, Packages.of(snapshot)
-            pins = replace(plan.remedy, require=tuple(c.pin for c in plan.changes if c.after and c.after != c.before))
-            fix = repair(f"use {describe_changes(plan, 6)}, with which the command was seen to work", pins)
+            fix = repair(
+                f"use {describe_changes(plan, 6)}, with which the command was seen to work", exact_remedy(plan)
+            )
             self._cured = with_commands(replace(failure, fix=fix), snapshot)
             blame = assign_blame(snapshot.run.failure, snapshot.distributions)
             self._proof = account.cause_and_proof(failure, blame, result, packages)
@@ -98,3 +111,11 @@ class SearchPlanner:
         if result.lead:  # these moves got the program as far as a fault of the system's, which the next round meets
             return result.lead.trial.plan
         return Plan()
+
+
+def _may_be_cured(diagnosis: Diagnosis) -> bool:
+    """A circumstance that no package bears on, such as a full GPU, may still have a variable for its cure."""
+    run = diagnosis.snapshot.run
+    if not run or not run.failure or run.failure.obstacle:
+        return False
+    return any(match.signature.settings for match in recognise(run.failure))

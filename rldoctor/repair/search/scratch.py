@@ -1,5 +1,6 @@
 """The environment in which trials run: a clone that takes on one plan at a time."""
 
+import contextlib
 import os
 import re
 from dataclasses import replace
@@ -7,10 +8,13 @@ from pathlib import Path
 
 from rldoctor.base import probes
 from rldoctor.diagnose.collect.distributions import read_distributions
+from rldoctor.diagnose.trial.display import virtual_display
 from rldoctor.diagnose.trial.running import StandIn, run_trial
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.uv_errors import UvError
+from rldoctor.installers.variables import with_settings
 from rldoctor.model.failure import Command, Run
+from rldoctor.model.findings import Remedy
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.repair import staging
 from rldoctor.repair.errors import RepairError
@@ -29,12 +33,14 @@ class Scratch:
         self.interpreter = self._clone.interpreter
         Path(self.interpreter.site[0], probes.OBSERVER_HOOK_FILE).write_text(probes.observer_hook(), encoding="ascii")
         self._changes: list[Change] = []
+        self._settings = Remedy()  # the variables and the display of the plan
         self._arrived: list[str] = []
         self._displaced: list[str] = []
         self.distributions = self._read()
 
     def take_on(self, plan: Plan) -> None:
         """Make the clone what the user's environment would be after the plan, with the repair's own staging."""
+        self._settings = plan.remedy
         changes = [replace(change, conda_spec=None) for change in plan.changes]  # wheels stand in for conda's builds
         if changes == self._changes and not plan.remedy.delete:
             return
@@ -44,7 +50,7 @@ class Scratch:
         pins = [change.pin for change in plan.downloads]
         pip = Pip(self.interpreter.executable, exact=pins, index=plan.index, prefix=self._original.prefix)
         try:
-            incoming = staging.stage(pip, (), self.interpreter, str(self._folder / "stage"))
+            incoming = staging.stage(pip, Remedy(), self.interpreter, str(self._folder / "stage"))
         except RepairError as error:
             cause = error.__cause__
             raise meaning_of(cause) if isinstance(cause, UvError) else RefusedError(str(error)) from error
@@ -57,10 +63,14 @@ class Scratch:
 
     def run(self, command: Command) -> Run:
         """Run a command here, with every mention of the original environment turned into one of the clone."""
-        variables = {name: self.redirected(value) for name, value in os.environ.items()}
+        users = with_settings(os.environ, self._settings.variables)
+        variables = {name: self.redirected(value) for name, value in users.items()}
         words = tuple(self._redirected_word(word, command.folder) for word in command.words)
         stand_in = StandIn(self._original, self._clone.renames)
-        run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
+        with contextlib.ExitStack() as stack:
+            if self._settings.virtual_display:
+                variables["DISPLAY"] = stack.enter_context(virtual_display())
+            run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
         run.command = list(command.words)
         run.writes = [path.replace(self.interpreter.prefix, self._original.prefix) for path in run.writes]
         if run.failure:

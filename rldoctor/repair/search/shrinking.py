@@ -11,7 +11,7 @@ from rldoctor.repair.search.errors import RefusedError, UnbuildableError
 from rldoctor.repair.search.moves import Move, Moves, is_movable, repinned
 from rldoctor.repair.search.releases import Releases, series
 from rldoctor.repair.search.suspects import rank_suspects
-from rldoctor.repair.search.trials import Laboratory, Trial
+from rldoctor.repair.search.trials import Trial, TrialRunner
 
 Verdict = bool | None  # None where a release can't be installed, which says nothing about its neighbours
 
@@ -34,9 +34,9 @@ def last_that_holds(versions: Sequence[str], holds: Callable[[str], Verdict]) ->
 class Shrinker:
     """`best` works at every moment, so it can be used even if the budget runs out."""
 
-    def __init__(self, laboratory: Laboratory, releases: Releases, working: Trial) -> None:
-        self._laboratory, self._releases, self.best = laboratory, releases, working
-        snapshot = laboratory.before.snapshot
+    def __init__(self, runner: TrialRunner, releases: Releases, working: Trial) -> None:
+        self._runner, self._releases, self.best = runner, releases, working
+        snapshot = runner.before.snapshot
         self._packages = Packages.of(snapshot)
 
     def shrink(self) -> None:
@@ -48,7 +48,7 @@ class Shrinker:
 
     def _attempt(self, moves: Moves) -> Trial | None:
         try:
-            trial = self._laboratory.trial(moves)
+            trial = self._runner.trial(moves)
         except RefusedError:
             return None
         if trial.works:
@@ -57,9 +57,8 @@ class Shrinker:
 
     def _drop_needless_moves(self) -> None:
         """Find the shortest run of the likeliest moves that works. Its last move is needed; repeat with the rest."""
-        changed = {change.name for change in self.best.plan.changes}
-        needed: Moves = tuple(move for move in self.best.moves if move.is_still_needed(changed))
-        doubtful = [move for move in self.best.moves if move not in needed]
+        needed: Moves = ()
+        doubtful = list(self.best.moves)
         while doubtful:
             without = self._attempt(needed)
             if without and without.works:
@@ -70,18 +69,21 @@ class Shrinker:
 
     def _shortest_working_run(self, needed: Moves, doubtful: list[Move]) -> int:
         """The cure is usually among the first few, so the count doubles from one before it is bisected."""
-        fails, works = 0, len(doubtful)
-        while works - fails > 1:
-            count = min(max(2 * fails, 1), (fails + works) // 2)
+        longest_failing, shortest_working = 0, len(doubtful)
+        while shortest_working - longest_failing > 1:
+            count = min(max(2 * longest_failing, 1), (longest_failing + shortest_working) // 2)
             trial = self._attempt((*needed, *doubtful[:count]))
-            fails, works = (fails, count) if trial and trial.works else (count, works)
-        return works
+            if trial and trial.works:
+                shortest_working = count
+            else:
+                longest_failing = count
+        return shortest_working
 
     def _likeliest_first(self, moves: list[Move], trial: Trial) -> list[Move]:
         ranked = sorted(trial.imported)
         wants_module = False
         if trial.failure:
-            blame = assign_blame(trial.failure, self._laboratory.before.snapshot.distributions)
+            blame = assign_blame(trial.failure, self._runner.before.snapshot.distributions)
             ranked = rank_suspects(blame, self._packages, trial.imported | self.best.imported)
             wants_module = bool(blame.absent_module)
 
@@ -105,11 +107,11 @@ class Shrinker:
         assert move.version
 
         def has_names(version: str) -> Verdict:
-            return _verdict(lambda: self._laboratory.has_names(self._with(package, version), move.restores))
+            return _verdict(lambda: self._runner.has_names(self._with(package, version), move.restores))
 
         def works(version: str) -> Verdict:
             def attempt() -> bool:
-                trial = self._laboratory.trial(self._with(package, version))
+                trial = self._runner.trial(self._with(package, version))
                 self.best = trial if trial.works else self.best
                 return trial.works
 

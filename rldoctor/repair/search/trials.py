@@ -1,5 +1,6 @@
 """Trying a list of moves in the scratch environment, once, within the budget."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -11,10 +12,11 @@ from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, judge
 from rldoctor.matrices.lookup import family
 from rldoctor.model.failure import Command, Failure, Run
 from rldoctor.model.findings import Finding
-from rldoctor.model.requirements import is_cuda_part, normalised, parsed
-from rldoctor.model.snapshot import FRAMEWORKS
-from rldoctor.repair.plan import Change, Plan
-from rldoctor.repair.search.errors import OutOfTimeError, RefusedError, SearchStoppedError
+from rldoctor.model.project import Need
+from rldoctor.model.requirements import allows, is_cuda_part, normalised, parsed, public
+from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
+from rldoctor.repair.plan import Plan
+from rldoctor.repair.search.errors import OutOfBoundsError, OutOfTimeError, RefusedError, SearchStoppedError
 from rldoctor.repair.search.moves import Moves, Solver, combined, from_remedy
 from rldoctor.repair.search.scratch import Scratch
 
@@ -49,7 +51,7 @@ class Trial:
 
 
 @dataclass
-class Notebook:
+class SearchLog:
     """What a search did, for its report."""
 
     trials: list[Trial] = field(default_factory=list)  # one for each run of the user's command
@@ -65,35 +67,57 @@ def describe_changes(plan: Plan, most: int = 4) -> str:
         plan.changes, key=lambda each: (each.name not in bounded, not each.before, is_cuda_part(each.name))
     )
     words = (f"{change.name} {change.after}" if change.after else f"no {change.name}" for change in changes)
-    return listed([*extras, *words], most) or "nothing changed"
+    settings = [setting if "=" in setting else f"no {setting}" for setting in plan.remedy.variables]
+    if plan.remedy.virtual_display:
+        settings.append("a virtual display")
+    return listed([*settings, *extras, *words], most) or "nothing changed"
 
 
-class Laboratory:
+class TrialRunner:
     def __init__(
-        self, before: Diagnosis, command: Command, scratch: Scratch, notebook: Notebook, say: Callable[[str], None]
+        self, before: Diagnosis, command: Command, scratch: Scratch, log: SearchLog, say: Callable[[str], None]
     ) -> None:
         """`before` is the diagnosis of the user's environment, in which the command failed."""
         assert before.snapshot.run
-        self.before, self.notebook, self._scratch, self._say = before, notebook, scratch, say
+        self.before, self.log, self._scratch, self._say = before, log, scratch, say
         self._solver = Solver(before.snapshot, before.findings[0])
         self._command = replace(command, earlier_failure=before.snapshot.run)
         self._guards: list[Command] = []
         self.unchanged = Trial((), Plan(), before.snapshot.run)
-        self._known: dict[tuple[Change, ...], Trial] = {(): self.unchanged}
+        self._known = {self.unchanged.plan.effect: self.unchanged}
+        self._project_bounds = _bounds_of(before.snapshot)
+        self.keeps_to_the_project = True
 
     def trial(self, moves: Moves) -> Trial:
         """Raises RefusedError if the moves can't be made. Moves that come to a known plan cost no run."""
         plan = self._solver.solve(moves)
-        if (key := tuple(plan.changes)) not in self._known:
-            if cure := self._cure_for_lost_gpu(plan):
-                moves = combined(tuple(m for m in moves if family(m.package or "") not in FRAMEWORKS), cure)
-                plan = self._solver.solve(moves)
-                if self._lost_gpu(plan):
-                    raise RefusedError("no build of that release can use this GPU")
-            self._known[key] = self._known.get(tuple(plan.changes)) or self.repeat(Trial(moves, plan))
-            return self._known[key]
-        known = self._known[key]
-        return replace(known, moves=moves) if known.plan.changes == plan.changes else known
+        self._check_bounds(plan)
+        effect = plan.effect
+        if effect in self._known:
+            known = self._known[effect]
+            return replace(known, moves=moves) if known.plan.effect == effect else known
+        if cure := self._cure_for_lost_gpu(plan):
+            moves = combined(tuple(move for move in moves if family(move.package or "") not in FRAMEWORKS), cure)
+            plan = self._solver.solve(moves)
+            if self._lost_gpu(plan):
+                raise RefusedError("no build of that release can use this GPU")
+        self._known[effect] = self._known.get(plan.effect) or self.repeat(Trial(moves, plan))
+        return self._known[effect]
+
+    def crossed_bounds(self, plan: Plan) -> list[Need]:
+        after = {change.name: change.after for change in plan.changes}
+        return [need for need in self._project_bounds if not allows(need.specifier, after.get(need.name) or "")]
+
+    def _check_bounds(self, plan: Plan) -> None:
+        if self.keeps_to_the_project and (crossed := self.crossed_bounds(plan)):
+            raise OutOfBoundsError(f"{crossed[0].place} asks for {crossed[0]}")
+
+    def with_edits(self, trial: Trial, edits: dict[str, str]) -> Trial:
+        """Run the command with these texts in place of the user's files."""
+        self._scratch.take_on(trial.plan)
+        run = self._run(replace(self._command, edits=tuple(edits.items())))
+        self._say(f"with an edit of {listed(map(os.path.basename, edits))}, it {'works' if run.works else 'fails'}")
+        return replace(trial, run=run)
 
     def repeat(self, trial: Trial) -> Trial:
         """Run the command, whatever is known already."""
@@ -103,9 +127,9 @@ class Laboratory:
         if obstacle == "other-environment":
             raise SearchStoppedError(_IGNORED)
         trial = replace(trial, run=self._with_guards(run))
-        self.notebook.trials.append(trial)
+        self.log.trials.append(trial)
         outcome = f"fails: {shortened(trial.failure.summary, 90)}" if trial.failure else "works"
-        self._say(f"trial {len(self.notebook.trials)}, {describe_changes(trial.plan)}: {outcome}")
+        self._say(f"trial {len(self.log.trials)}, {describe_changes(trial.plan)}: {outcome}")
         if run.failure and obstacle in _NO_TRIAL_GETS_PAST:
             reason = f"{_NO_TRIAL_GETS_PAST[obstacle]} ({shortened(run.failure.summary, 200)})"
             raise SearchStoppedError(f"with {describe_changes(trial.plan)} the failure is gone, but then {reason}")
@@ -123,7 +147,7 @@ class Laboratory:
         self._known = {key: each for key, each in self._known.items() if not each.works}
         self._scratch.take_on(trial.plan)
         assert trial.run
-        self._known[tuple(trial.plan.changes)] = again = replace(trial, run=self._with_guards(trial.run))
+        self._known[trial.plan.effect] = again = replace(trial, run=self._with_guards(trial.run))
         return again
 
     def examine(self, trial: Trial, *, live: bool = False) -> Diagnosis:
@@ -173,6 +197,16 @@ class Laboratory:
         lost_already = {family(each.packages[0]) for each in _gpu_losses(self.before) if each.packages}
         losses = _gpu_losses(self.examine(Trial((), plan)))
         return next((each for each in losses if each.packages and family(each.packages[0]) not in lost_already), None)
+
+
+def _bounds_of(snapshot: Snapshot) -> list[Need]:
+    """List the project's own limits that the environment keeps to."""
+    project, versions = snapshot.project, snapshot.versions
+    bounds = []
+    for need in [*project.needs, *project.constraints] if project else []:
+        if need.specifier and need.name in versions and need.applies(snapshot.interpreter.markers):
+            bounds.append(replace(need, specifier=public(need.specifier)))
+    return [need for need in bounds if allows(need.specifier, versions[need.name])]
 
 
 def _gpu_losses(diagnosis: Diagnosis) -> list[Finding]:

@@ -8,6 +8,7 @@ from urllib.request import url2pathname
 from rldoctor.diagnose.collect.distributions import read_distributions
 from rldoctor.installers.recipes import Recipe
 from rldoctor.installers.uv import run_uv
+from rldoctor.installers.variables import saved_variables
 from rldoctor.model.project import Project
 from rldoctor.model.requirements import normalised
 from rldoctor.model.snapshot import Interpreter
@@ -44,6 +45,7 @@ def read_recipe(project: Project, interpreter: Interpreter, built: Built) -> Rec
         is_complete=True,
         from_source=from_source,
         local=local,
+        variables=saved_variables(interpreter),
         code_path=code_folder(project).relative_to(project.folder).as_posix() if is_linked else None,
     )
 

@@ -26,7 +26,7 @@ def vet(path, content, machine=OLD_DRIVER, platform="linux", **options):
 def test_one_pin_on_three_machines(tmp_path, gpu, driver, id):
     (tmp_path / "requirements.txt").write_text("torch==2.14.1\n")
     machine = ("--gpu", gpu, "--driver", driver, "--python-version=3.11", "--platform=linux")
-    document = report("check", "--file", "requirements.txt", *machine, status=int(bool(id)))
+    document = report("check", "--offline", "--file", "requirements.txt", *machine, status=int(bool(id)))
     assert list(problems(document)) == [id] * bool(id)
 
 
@@ -153,8 +153,8 @@ def test_resolve_judges_what_the_index_would_give(tmp_path, index):
     index.add("torch", "2.14.1")
     index.add("agent", "1.0", requires=["torch"])
     assert vet(tmp_path / "r.txt", "agent") == []
-    assert vet(tmp_path / "r.txt", "agent", resolve=True) == [("driver-too-old", 1)]
-    assert vet(tmp_path / "r.txt", "agent==9", resolve=True) == [("unresolvable", 1)]
+    assert vet(tmp_path / "r.txt", "agent", depth="builds") == [("driver-too-old", 1)]
+    assert vet(tmp_path / "r.txt", "agent==9", depth="builds") == [("unresolvable", 1)]
 
 
 @pytest.mark.parametrize("form", ["requirements", "dockerfile"])

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from rldoctor.diagnose.diagnosis import Criteria
 from rldoctor.diagnose.preinstall.machine import describe_machine
 from rldoctor.diagnose.preinstall.vetting import vet_files
+from rldoctor.installers.recipes import as_requirements
 from rldoctor.model.requirements import allows, parsed
-from rldoctor.workflows.recommend.recipes import as_requirements
+from rldoctor.workflows.recommend.recipes import recipe_of
 from rldoctor.workflows.recommend.recommendation import recommend
 
 pytestmark = pytest.mark.uv_messages
@@ -25,7 +26,7 @@ def machine(described=OLD_DRIVER):
 
 def resolved(content, name="r.txt", described=OLD_DRIVER, say=lambda text: None):
     Path(name).write_text(content)
-    findings = vet_files([Path(name)], machine(described), Criteria(), resolve=True, say=say).findings
+    findings = vet_files([Path(name)], machine(described), Criteria(), depth="builds", say=say).findings
     return {each.id: each for each in findings}
 
 
@@ -69,14 +70,16 @@ def test_a_range_does_not_fall_back_to_a_source_release_while_one_with_a_wheel_r
 def test_malformed_metadata_stops_only_the_installers_that_are_strict(index, python, severity):
     index.add("frames", "0.23", requires=["zones (>=2011k)"])
     Path("r.txt").write_text("frames==0.23")
-    found = vet_files([Path("r.txt")], describe_machine(None, "none", None, python, "linux"), Criteria(), resolve=True)
+    found = vet_files(
+        [Path("r.txt")], describe_machine(None, "none", None, python, "linux"), Criteria(), depth="builds"
+    )
     assert [each.severity for each in found.findings if "malformed" in each.cause] == [severity]
 
 
 def test_a_build_that_fails_as_the_tables_say_is_told_once(index):
     index.add_source("gym", "0.21.0", {"pyproject.toml": b'[build-system]\nrequires = []\nbuild-backend = "absent"'})
     Path("r.txt").write_text("gym==0.21.0")
-    findings = vet_files([Path("r.txt")], machine(), Criteria(), resolve=True).findings
+    findings = vet_files([Path("r.txt")], machine(), Criteria(), depth="builds").findings
     assert [each.title for each in findings if each.id == "build-fails"] == ["gym 0.21.0 cannot be installed"]
 
 
@@ -130,7 +133,7 @@ def test_a_failure_that_rests_on_a_guess_of_an_images_python_is_unknown(stack, p
     wheel.rename(wheel.with_name("native-1.0-cp36-cp36m-manylinux1_x86_64.whl"))
     Path("Dockerfile").write_text(f"FROM lab/base\nRUN pip install {pins}")
     described = describe_machine(None, *NEW_DRIVER, python, "linux")
-    findings = vet_files([Path("Dockerfile")], described, Criteria(), resolve=True).findings
+    findings = vet_files([Path("Dockerfile")], described, Criteria(), depth="builds").findings
     assert [each.severity for each in findings if each.id == "unresolvable"] == [severity]
 
 
@@ -161,4 +164,4 @@ def test_a_recommendation_is_pinned_keeps_the_users_pins_and_passes_check(stack,
     assert all(versions.values())
     for wanted in map(parsed, packages):
         assert allows(wanted.specifier, versions[wanted.name])
-    assert resolved(as_requirements(chosen), described=described) == {}
+    assert resolved(as_requirements(recipe_of(chosen)), described=described) == {}

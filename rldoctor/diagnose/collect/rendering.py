@@ -1,0 +1,48 @@
+"""Drawing a real frame with each installed library, through each way that could work here."""
+
+import os
+import tempfile
+
+from rldoctor.base import probes
+from rldoctor.base.system import processes
+from rldoctor.base.text.wording import last_line
+from rldoctor.model.packages import Packages
+from rldoctor.model.snapshot import Rendering, Snapshot
+
+_SECONDS = 60.0
+
+
+def has_screen(snapshot: Snapshot) -> bool:
+    variables = snapshot.variables
+    return snapshot.interpreter.platform != "linux" or bool(
+        variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")
+    )
+
+
+def draw_frames(snapshot: Snapshot) -> list[Rendering]:
+    """A way that needs a screen is tried only where there is one."""
+    packages, attempts = Packages.of(snapshot), []
+    if packages.find("mujoco"):
+        if snapshot.interpreter.platform == "linux":
+            attempts += [Rendering("mujoco", "egl"), Rendering("mujoco", "osmesa")]
+        if has_screen(snapshot):
+            attempts.append(Rendering("mujoco", "glfw"))
+    if has_screen(snapshot):
+        if packages.find("pygame"):
+            attempts.append(Rendering("pygame", "sdl"))
+        if packages.find("pyglet"):
+            attempts.append(Rendering("pyglet", "opengl"))
+    return processes.in_parallel(lambda attempt: _draw(attempt, snapshot.interpreter.executable), attempts, 2)
+
+
+def _draw(attempt: Rendering, python: str) -> Rendering:
+    variables = dict(os.environ)
+    if attempt.library == "mujoco":
+        variables["MUJOCO_GL"] = attempt.way
+        variables.pop("PYOPENGL_PLATFORM", None)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        command = [python, probes.script("render"), attempt.library]
+        done = processes.run(command, timeout=_SECONDS, env=variables, cwd=folder)
+    for result in probes.results(done.stdout):
+        return Rendering(attempt.library, attempt.way, **result)
+    return Rendering(attempt.library, attempt.way, error=f"the process {done.ending}: {last_line(done.stderr)}")

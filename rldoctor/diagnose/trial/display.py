@@ -1,0 +1,32 @@
+"""A virtual screen for trials. It runs outside them, since a trial may not write its lock file and its socket."""
+
+import contextlib
+import os
+import select
+import subprocess
+from collections.abc import Iterator
+
+from rldoctor.base.system import processes
+
+SCREEN = "-screen 0 1280x1024x24"  # OpenGL needs 24 bits, and older releases of xvfb-run give 8
+_START_SECONDS = 20
+
+
+@contextlib.contextmanager
+def virtual_display() -> Iterator[str]:
+    """Yield the value for DISPLAY. Raises OSError if no server starts."""
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", *SCREEN.split()]
+    server = processes.start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    assert server.stdout
+    try:
+        has_answered = select.select([server.stdout], [], [], _START_SECONDS)[0]
+        number = os.read(server.stdout.fileno(), 16).decode().strip() if has_answered else ""
+        if not number:
+            raise OSError("Xvfb did not start")
+        yield f":{number}"
+    finally:
+        server.terminate()  # so that it removes its lock file
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(_START_SECONDS)
+        processes.kill(server)
+        server.stdout.close()
