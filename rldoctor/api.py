@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rldoctor.base.errors import UsageError
-from rldoctor.base.text.quantities import parse_duration
+from rldoctor.base.text.quantities import parse_duration, parse_steps
 from rldoctor.base.text.secrets import Censor
 from rldoctor.base.text.wording import printable
 from rldoctor.diagnose.collect.kernel import read_kernel
@@ -21,7 +21,7 @@ from rldoctor.readers.interpreter import find_python
 from rldoctor.readers.project.reading import find_project, find_target
 from rldoctor.registry.catalogue import known_ids
 
-__all__ = ["Finding", "Fix", "Result", "UsageError", "bench", "check", "fix", "setup", "undo"]
+__all__ = ["Finding", "Fix", "Result", "UsageError", "bench", "check", "fix", "setup", "undo", "watch"]
 Place = str | os.PathLike[str]
 Python = Place | None
 
@@ -100,6 +100,7 @@ def fix(
     budget: str = "10m",
     project: Place | None = None,
     save: bool = False,
+    faster: bool = False,
 ) -> Result:
     """Plan a repair; with `apply`, make it without asking. With `run`, search for what makes that command work."""
     from rldoctor.repair import session
@@ -108,7 +109,7 @@ def fix(
     criteria = _with_program(Criteria(static, require_gpu), run, run_for, project)
     request = session.Request(_target(python, criteria), criteria, _ids(only), _ids(skip), _several(choose), save=save)
     if criteria.command:
-        request = with_search(request, _say, parse_duration(budget, "budget"))
+        request = with_search(request, _say, parse_duration(budget, "budget"), faster=faster)
     report = session.apply(request, session.Dialogue(_say)) if apply else session.dry_run(request)[0]
     if report.fields["applied"] and request.python == sys.executable:
         report.findings += check(static=True, select=["restart-needed"]).findings
@@ -156,6 +157,17 @@ def setup(
     if run and not plan:
         _warn_if_unprotected(os.fspath(folder))
     return Result(set_up(request, Dialogue(_say)))
+
+
+def watch(command: str, *, goal_steps: int | str | None = None, observe: bool = True) -> Result:
+    """Run your own training for real, and say where its time goes. `python` in the command is the caller's."""
+    from rldoctor.workflows.watch.watch import watch_command
+
+    parsed = parse_command(command)
+    assert parsed
+    words = [sys.executable, *parsed.words[1:]] if parsed.words[0] == "python" else list(parsed.words)
+    goal = parse_steps(goal_steps, "goal_steps") if goal_steps else None
+    return Result(watch_command(words, _say, observe=observe, goal_steps=goal)[0])
 
 
 def undo(python: Python = None, *, force: bool = False) -> Result:

@@ -102,6 +102,7 @@ class Run:
     working_seconds: float = 0.0  # without the time in which it imported, downloaded, compiled or stood still
     steps: int | None = None
     updates: int | None = None
+    steps_per_second: float | None = None
     device: str | None = None  # such as cpu or cuda:0
     imported: list[str] = field(default_factory=list)  # distributions
     writes: list[str] = field(default_factory=list)  # the first of the paths that it would have changed

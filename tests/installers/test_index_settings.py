@@ -10,7 +10,7 @@ from support.environments import Index
 from rldoctor.base.errors import UsageError
 from rldoctor.installers.pip_settings import pips_indexes
 from rldoctor.installers.uv import run_uv
-from rldoctor.installers.uv_errors import UvError
+from rldoctor.installers.uv_errors import TimedOutError, UvError
 from rldoctor.installers.uv_settings import projects_indexes
 
 
@@ -78,9 +78,8 @@ def test_pip_s_settings_rank_as_pip_ranks_them(variables, chosen, tmp_path):
 def test_uv_takes_variables_and_a_time_limit(private, tmp_path):
     arguments = ["pip", "compile", str(tmp_path / "wanted.in"), "--no-cache"]
     assert "core==1.0" in run_uv(arguments, variables={"UV_INDEX_URL": private.url})
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(UvError) as raised:
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TimedOutError):
         run_uv(arguments, variables={"UV_INDEX_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}, timeout=0.3)
-    assert raised.value.timed_out
 
 
 @pytest.mark.parametrize("password", ["S3cr/et", "S3cr#et", "S3cr et"])

@@ -24,6 +24,7 @@ def fix(
     run: program.Run = None,
     run_for: program.RunFor = "60s",
     budget: program.Budget = "10m",
+    faster: Annotated[bool, Option("--faster", help="With --run: try variables that may speed it up.")] = False,
     project: program.ProjectFolder = None,
     only: Annotated[
         list[str] | None, Option(metavar="ID", help="Repair only these findings, even if they are warnings.")
@@ -61,6 +62,8 @@ def fix(
 
     if apply and (script or dockerfile):
         raise UsageError("--script and --dockerfile save a plan without carrying it out; leave out --apply")
+    if faster and run is None:
+        raise UsageError("--faster needs the command to speed up, given with --run")
     described = described_driver(gpu, driver) if gpu or driver else None
     command = parse_command(run, run_for)
     criteria = Criteria(
@@ -87,7 +90,7 @@ def fix(
         from rldoctor.repair.search.planner import with_search
 
         ask_before_trials(criteria.command.folder, yes)
-        request = with_search(request, say, parse_duration(budget, "--budget"))
+        request = with_search(request, say, parse_duration(budget, "--budget"), faster=faster)
     if apply:
         report = session.apply(request, dialogue)
     else:

@@ -19,23 +19,32 @@ def watch(
     duration: Annotated[
         str | None, Option(metavar="TIME", help="With --pid: how long to watch. Default: until it ends, or Ctrl-C.")
     ] = None,
+    goal_steps: Annotated[
+        str | None, Option(metavar="N", help="Say how long this many steps take, such as 10M.")
+    ] = None,
+    observe: Annotated[
+        bool, Option(help="Count steps and sample stacks inside the program's Python processes.")
+    ] = True,
     format: options.AsFormat = Format.text,
     output: options.Output = None,
 ) -> None:
-    """Run your own training, and say how it used the GPU.
+    """Run your own training, and say where its time goes and how it uses the GPU.
 
     Its output, signals and exit status pass through. A report in another format than text takes standard output,
     unless it goes to a file; the command's output then goes to standard error.
     """
-    from rldoctor.base.text.quantities import parse_duration
+    from rldoctor.base.text.quantities import parse_duration, parse_steps
     from rldoctor.workflows.watch.watch import is_failure, watch_command, watch_process
 
     if bool(command) == bool(pid):
         raise UsageError("give either a command, as in `rldoctor watch -- python train.py`, or --pid")
+    goal = parse_steps(goal_steps, "--goal-steps") if goal_steps else None
     if not command:
-        show(watch_process(pid or 0, parse_duration(duration, "--duration") if duration else None), format, output)
+        seconds = parse_duration(duration, "--duration") if duration else None
+        show(watch_process(pid or 0, seconds, goal), format, output)
         return
-    report, status = watch_command(command, keep_stdout_clear=format is not Format.text and not output)
+    needs_stdout = format is not Format.text and not output
+    report, status = watch_command(command, say, keep_stdout_clear=needs_stdout, observe=observe, goal_steps=goal)
     try:
         show(report, format, output, stderr=True)
         if is_failure(status):

@@ -44,3 +44,11 @@ AcceptRisk = Annotated[
     bool, Field(description="The user's consent to a trial on a system that can't protect every file from it.")
 ]
 Budget = Annotated[str, Field(description="How long to search for a cure, such as 90s or 10m.")]
+
+WithPackages = Annotated[list[str] | None, Field(description="Requirements to install, whatever the project says.")]
+Without = Annotated[list[str] | None, Field(description="Names of packages to leave out.")]
+AsOf = Annotated[str | None, Field(description="Take unpinned packages as of this day, such as 2021-06-30.")]
+
+Pid = Annotated[int, Field(ge=1, description="The id of the training process, or of the `watch` that started it.")]
+Duration = Annotated[str, Field(description="How long to watch, such as 10s.")]
+GoalSteps = Annotated[str | None, Field(description="A number of steps, such as 10M, to give the time to.")]

@@ -96,3 +96,21 @@ class Recommendation(Report):
     command: str | None = None
     requirements: str | None = None
     dockerfile: str | None = None
+
+
+class SlowLine(Location):
+    share: float
+
+
+class Profile(_Open):
+    steps: int | None
+    steps_per_second: float | None
+    shares: dict[str, float] = Field(description="The parts of the time, which add up to 1.")
+    bottleneck: str
+    lines: list[SlowLine] = Field(description="The user's own slowest lines.")
+
+
+class Watching(Report):
+    state: str = Field(description="How the GPU was used.")
+    profile: Profile | None = None
+    seconds_to_goal: float | None = None

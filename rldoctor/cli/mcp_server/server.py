@@ -50,14 +50,17 @@ TOOLS = {
         Tool(tools.check, _NONE, uses_network=False),
         Tool(tools.explain, _NONE, uses_network=False),
         Tool(tools.recommend, _NONE, uses_network=True),
-        Tool(tools.vet_files, _NONE, uses_network=False),
+        Tool(tools.vet_files, _NONE, uses_network=True),
         Tool(tools.plan_fix, _NONE, uses_network=True),
         Tool(tools.resolve_files, _RUN, uses_network=True),
         Tool(tools.check_program, _RUN, uses_network=True),
         Tool(tools.plan_program_fix, _RUN, uses_network=True),
+        Tool(tools.plan_setup, _RUN, uses_network=True),
+        Tool(tools.profile_process, _RUN, uses_network=False),
         Tool(tools.apply_fix, _CHANGE, uses_network=True),
         Tool(tools.undo_fix, _CHANGE, uses_network=False),
         Tool(tools.apply_program_fix, _BOTH, uses_network=True),
+        Tool(tools.setup_project, _BOTH, uses_network=True),
     )
 }
 

@@ -7,7 +7,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from rldoctor.cli.mcp_server import parameters as given
 from rldoctor.cli.mcp_server.child import Call, Options, run
-from rldoctor.cli.mcp_server.results import Diagnosis, Recommendation, Repair, Report, Undoing
+from rldoctor.cli.mcp_server.results import Diagnosis, Recommendation, Repair, Report, Undoing, Watching
 
 _APPLY: Options = {"apply": True, "yes": True}
 
@@ -67,7 +67,7 @@ async def vet_files(
     python_version: given.PythonVersion = None,
     platform: given.Platform = None,
 ) -> Report:
-    """Say what would go wrong if these files were installed on this machine or a described one. It only reads them."""
+    """Say what would go wrong if these files were installed on this machine or a described one. It runs no code."""
     options: Options = {"file": files, **_machine(gpu, driver, python_version, platform)}
     return await run(Call("check", options, folder=folder), Report, context)
 
@@ -178,6 +178,53 @@ async def apply_program_fix(
     options: Options = {"python": python, "run": command, "run-for": run_for, "budget": budget, "choose": choose}
     call = Call("fix", {**options, **_APPLY}, folder=folder, changes_things=True, may_build=True)
     return await run(call, Repair, context)
+
+
+async def profile_process(
+    context: Context, pid: given.Pid, duration: given.Duration = "10s", goal_steps: given.GoalSteps = None
+) -> Watching:
+    """Say where a running training's time goes, and why it is slow. The run is neither stopped nor changed.
+
+    A run that the user started with `rldoctor watch -- COMMAND` gives the fullest answer.
+    """
+    options: Options = {"pid": str(pid), "duration": duration, "goal-steps": goal_steps}
+    return await run(Call("watch", options), Watching, context)
+
+
+async def plan_setup(
+    context: Context,
+    folder: given.Folder = None,
+    with_packages: given.WithPackages = None,
+    without: given.Without = None,
+    python_version: given.PythonVersion = None,
+    as_of: given.AsOf = None,
+) -> Report:
+    """Say which Python and releases `setup_project` would install for the repository in `folder`, and why."""
+    options: Options = {"plan": True, **_steering(with_packages, without, python_version, as_of)}
+    return await run(Call("setup", options, folder=folder, may_build=True), Report, context)
+
+
+async def setup_project(
+    context: Context,
+    folder: given.Folder = None,
+    command: given.Command | None = None,
+    run_for: given.RunFor = "60s",
+    budget: given.Budget = "10m",
+    with_packages: given.WithPackages = None,
+    without: given.Without = None,
+    python_version: given.PythonVersion = None,
+    as_of: given.AsOf = None,
+) -> Diagnosis:
+    """Build .venv in the repository in `folder`, so that its command runs. A later call goes on from a failed one."""
+    options: Options = {"run": command, "run-for": run_for, "budget": budget, "yes": True}
+    options = {**options, **_steering(with_packages, without, python_version, as_of)}
+    return await run(Call("setup", options, folder=folder, changes_things=True, may_build=True), Diagnosis, context)
+
+
+def _steering(
+    with_packages: list[str] | None, without: list[str] | None, python_version: str | None, as_of: str | None
+) -> Options:
+    return {"with": with_packages, "without": without, "python-version": python_version, "as-of": as_of}
 
 
 def _machine(gpu: str | None, driver: str | None, python_version: str | None, platform: str | None) -> Options:

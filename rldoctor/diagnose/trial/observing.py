@@ -36,6 +36,7 @@ class Observation:
     working_seconds: float
     still_seconds: float
     counts: Counts
+    steps_per_second: float | None
     device: str | None
     modules: set[str]
     prefixes: set[str]  # of the Pythons that it started
@@ -205,6 +206,7 @@ class Observer:
             working_seconds=self._judge.working_seconds,
             still_seconds=self._judge.still_seconds,
             counts=records.counts(),
+            steps_per_second=records.steps_per_second(),
             device=records.device(),
             modules=records.modules(),
             prefixes={os.path.realpath(self._layer.as_the_user_knows(record.prefix)) for record in records.all},

@@ -53,6 +53,7 @@ class Interpretation:
             working_seconds=seen.working_seconds,
             steps=seen.counts.steps or None,
             updates=seen.counts.updates or None,
+            steps_per_second=seen.steps_per_second,
             device=seen.device,
             imported=sorted({provider.name for provider in providers if provider}),
         )

@@ -62,6 +62,7 @@ class Record:
     killed_children: list[int] = field(default_factory=list)
     observer_thread: int | None = None
     stacks_signal: int | None = None
+    profile: dict[str, Any] | None = None  # probes/observer/profiler.py writes it
 
     @property
     def preparation(self) -> str | None:
@@ -109,12 +110,24 @@ class Records:
             found[record.pid] = record
         return list(found.values())
 
+    def is_a_vector_worker(self, record: Record) -> bool:
+        """Such a process takes the very steps that its parent has counted."""
+        return any(above.counts["vector_steps"] for above in self.ancestors(record))
+
+    def steps_per_second(self) -> float | None:
+        """Add up the speeds of the processes that step, each from its first step to its last."""
+        speeds = []
+        for record in self._by_name.values():
+            seconds = record.counts["last_step_ended"] - record.counts["first_step_began"]
+            if record.counts["steps"] and seconds > 0 and not self.is_a_vector_worker(record):
+                speeds.append(record.counts["steps"] / seconds)
+        return sum(speeds) or None
+
     def counts(self) -> Counts:
-        """A vector environment's workers take the very steps that their parent has counted."""
         steps = updates = gradients = compiled_calls = 0
         for record in self._by_name.values():
             own = record.counts
-            if own["steps"] and not any(above.counts["vector_steps"] for above in self.ancestors(record)):
+            if own["steps"] and not self.is_a_vector_worker(record):
                 steps += own["steps"]
             updates += own["updates"]
             gradients += own["gradients"]

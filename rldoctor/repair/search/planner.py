@@ -16,17 +16,20 @@ from rldoctor.readers.failures.recognition import recognise
 from rldoctor.repair.plan import Plan, make_plan
 from rldoctor.repair.search import account
 from rldoctor.repair.search.experiment import Result, search
+from rldoctor.repair.search.faster import SpeedPlanner
 from rldoctor.repair.search.handover import exact_remedy, handover
 from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
 from rldoctor.repair.search.trials import describe_changes
 from rldoctor.repair.session import Request
 
 
-def with_search(request: Request, say: Callable[[str], None], budget: float) -> Request:
+def with_search(request: Request, say: Callable[[str], None], budget: float, *, faster: bool = False) -> Request:
     """The request, planned by trials of its command. Its report has no error only if the command works."""
     assert request.criteria.command
     line = shell_line(request.criteria.command.words)
     say(f"running `{line}` as a trial; what it writes is thrown away")
+    if faster:
+        return replace(request, planner=SpeedPlanner(request.criteria.command, say, budget))
     return replace(request, planner=SearchPlanner(request, say, budget))
 
 

@@ -5,7 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rldoctor.base.errors import UsageError
@@ -20,14 +21,20 @@ class Ending:
     stderr: str  # the end of it
 
 
-def run_transparently(command: Sequence[str], started: Callable[[int], None], *, keep_stdout_clear: bool) -> Ending:
+def run_transparently(
+    command: Sequence[str],
+    variables: Mapping[str, str] | None,
+    started: Callable[[int], None],
+    *,
+    keep_stdout_clear: bool,
+) -> Ending:
     """Run the command with our descriptors and signals. `started` is told its process id."""
     together = keep_stdout_clear or _share_a_log()
     with StderrRelay() as relay, _forwarding_signals() as forward_to:
         try:
             # Python's own descriptors are not inheritable, so only those that we were given are passed on.
             process = subprocess.Popen(
-                command, stdout=relay.inlet if together else None, stderr=relay.inlet, close_fds=False
+                command, stdout=relay.inlet if together else None, stderr=relay.inlet, env=variables, close_fds=False
             )
         except OSError as error:
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from error
@@ -62,7 +69,8 @@ def _forwarding_signals() -> Iterator[Callable[["subprocess.Popen[bytes]"], None
         for number in early:
             process.send_signal(signal.SIGTERM if sys.platform == "win32" else number)
 
-    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name)]
+    may_set_handlers = threading.current_thread() is threading.main_thread()
+    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name) and may_set_handlers]
     previous = {
         number: signal.signal(number, forward) for number in numbers if signal.getsignal(number) is not signal.SIG_IGN
     }

@@ -1,41 +1,90 @@
-"""`watch`: the user's own training under NVML."""
+"""`watch`: the user's own training, run for real with the observer in it and NVML beside it."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
+import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
 import psutil
 
+from rldoctor.base import probes
 from rldoctor.base.errors import UsageError
+from rldoctor.base.text.secrets import remember_secrets_in
+from rldoctor.diagnose.trial.records import Records
 from rldoctor.hardware.driver import read_driver
 from rldoctor.hardware.sampling import Monitor
 from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
 from rldoctor.readers.failures.log_findings import read_log
+from rldoctor.workflows.watch import description
 from rldoctor.workflows.watch.advice import card_advice
 from rldoctor.workflows.watch.attribution import Usage, best_usage
+from rldoctor.workflows.watch.causes import find_causes, memory_runs_out
 from rldoctor.workflows.watch.figures import describe
+from rldoctor.workflows.watch.outside import profile_from_outside
 from rldoctor.workflows.watch.passthrough import run_transparently
+from rldoctor.workflows.watch.profile import Profile, read_profile
+from rldoctor.workflows.watch.resources import Resources
 from rldoctor.workflows.watch.states import classify, state_finding
 
-_INTERVAL = 0.5
+_INTERVAL, _SECONDS_FOR_AN_OBSERVED_RUN, _SECONDS_OF_SAMPLES = 0.5, 3.0, 20
 _STOPPED_ON_PURPOSE = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
-def watch_command(command: list[str], *, keep_stdout_clear: bool) -> tuple[Report, int]:
+def watch_command(
+    command: list[str],
+    say: Callable[[str], None],
+    *,
+    keep_stdout_clear: bool = False,
+    observe: bool = True,
+    goal_steps: int | None = None,
+) -> tuple[Report, int]:
     """Return the report, and the command's status as a shell would give it."""
-    with Monitor(_INTERVAL) as monitor:
+    remember_secrets_in(command)
+    with (
+        Monitor(_INTERVAL) as monitor,
+        tempfile.TemporaryDirectory(prefix="rldoctor-", ignore_cleanup_errors=True) as folder,
+    ):
+        Path(folder, "settings").write_text("{}", encoding="ascii")
+        records = Records(Path(folder))
+        resources = Resources(records, _warning_of_memory(say, goal_steps))
+
+        def follow(pid: int) -> None:
+            monitor.follow(pid)
+            resources.follow(pid)
+
         monitor.take_baseline(0)
         started = time.time()
-        ending = run_transparently(command, monitor.follow, keep_stdout_clear=keep_stdout_clear)
-    report = _report(monitor, started, " ".join(command))
+        variables = probes.with_observer(os.environ, Path(folder)) if observe else None
+        try:
+            ending = run_transparently(command, variables, follow, keep_stdout_clear=keep_stdout_clear)
+        finally:
+            resources.stop()
+        records.refresh()
+    report = _report(monitor, started, " ".join(command), read_profile(records), resources, goal_steps)
     report.fields["status"] = ending.status
     if ending.status:
         report.findings[:0] = _read_failure(ending.stderr)
     return report, ending.status
+
+
+def _warning_of_memory(say: Callable[[str], None], goal_steps: int | None) -> Callable[[Resources], None]:
+    """This one finding can't wait for the report, so it is said as soon as it is known."""
+    said: list[Finding] = []
+
+    def warn(resources: Resources) -> None:
+        if not said and (finding := memory_runs_out(resources.points, goal_steps)):
+            said.append(finding)
+            say(f"{finding.title}. {finding.cause}")
+
+    return warn
 
 
 def _read_failure(stderr: str) -> list[Finding]:
@@ -48,23 +97,42 @@ def is_failure(status: int) -> bool:
     return status != 0 and status not in stops
 
 
-def watch_process(pid: int, seconds: float | None) -> Report:
-    """Watch until the process ends, the time is up, or Ctrl-C. The process is left running."""
+def watch_process(pid: int, seconds: float | None, goal_steps: int | None = None) -> Report:
+    """Watch until the process ends, the time is up, or Ctrl-C. The process is left running.
+
+    One that `watch` started has the observer in it, and its report so far is given after a moment.
+    """
     try:
         process = psutil.Process(pid)
         name = " ".join(process.cmdline())
     except psutil.Error as error:
         raise UsageError(f"there is no process {pid} that this user may watch") from error
+    records = _records_of(process)
+    limit = seconds or (_SECONDS_FOR_AN_OBSERVED_RUN if records else math.inf)
+    resources, seen = Resources(records), None
     with Monitor(_INTERVAL) as monitor, contextlib.suppress(KeyboardInterrupt, psutil.Error):
         started = time.time()
         monitor.follow(pid)
-        while (
-            process.is_running()
-            and process.status() != psutil.STATUS_ZOMBIE
-            and time.time() - started < (seconds or float("inf"))
-        ):
+        resources.follow(pid)
+        if not records and "python" in name.lower() and limit >= 1:
+            seen = profile_from_outside(process, int(min(limit, _SECONDS_OF_SAMPLES)))
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.time() - started < limit:
             time.sleep(0.2)
-    return _report(monitor, started, name)
+    resources.stop()
+    seen = read_profile(records) if records else seen
+    report = _report(monitor, started, name, seen if isinstance(seen, Profile) else None, resources, goal_steps)
+    if isinstance(seen, Finding):
+        report.findings.append(seen)
+    return report
+
+
+def _records_of(process: psutil.Process) -> Records | None:
+    """The process may be the run itself, or the `watch` that started it."""
+    with contextlib.suppress(psutil.Error):
+        for candidate in [process, *process.children()]:
+            if folder := candidate.environ().get("RLDOCTOR_OBSERVER"):
+                return Records(Path(folder))
+    return None
 
 
 def _usage(monitor: Monitor, started: float) -> Usage:
@@ -75,21 +143,45 @@ def _usage(monitor: Monitor, started: float) -> Usage:
     return Usage("unknown" if gpu_may_work else "absent", f"NVML is not working ({monitor.error})")
 
 
-def _report(monitor: Monitor, started: float, command: str) -> Report:
+def _report(
+    monitor: Monitor,
+    started: float,
+    command: str,
+    profile: Profile | None,
+    resources: Resources,
+    goal_steps: int | None,
+) -> Report:
     usage = _usage(monitor, started)
     state = classify(usage, fmean(monitor.busiest_core[1:] or [0.0]))
     card = [reading for reading in monitor.readings if usage.figures and reading.uuid == usage.figures["uuid"]]
     curve = [
         (reading.time - started, float(reading.utilisation)) for reading in card if reading.utilisation is not None
     ]
-    return Report(
+    report = Report(
         [state_finding(state, usage, command), *card_advice(usage.figures)],
         fields={
             "state": state,
             "utilisation": usage.utilisation,
             "seconds": time.time() - started,
             "nvml": usage.figures,
+            "profile": profile and profile.as_json(),
         },
         tables=[describe(usage.figures)] if usage.figures else [],
         curves={"GPU utilisation (%), by second": curve},
     )
+    if profile:
+        _add_profile(report, profile, resources, monitor.readings[0].name if monitor.readings else None, goal_steps)
+    return report
+
+
+def _add_profile(
+    report: Report, profile: Profile, resources: Resources, card: str | None, goal_steps: int | None
+) -> None:
+    causes = [*find_causes(profile, resources, card), *filter(None, [memory_runs_out(resources.points, goal_steps)])]
+    # The profile says why the GPU is idle, and whether that costs anything, so its state is no alarm by itself.
+    state = replace(report.findings[0], fix=None)
+    report.findings[:1] = [*causes, replace(state, severity="info") if state.severity == "warning" else state]
+    report.tables[:0] = description.tables(profile)
+    report.curves |= description.curves(resources.points)
+    report.fields["seconds_to_goal"] = description.seconds_to_goal(profile, goal_steps)
+    report.closing = description.summary(profile, goal_steps)

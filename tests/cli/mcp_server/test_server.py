@@ -132,7 +132,10 @@ async def test_nothing_that_a_client_sends_gets_around_the_flags(sick, tmp_path)
 @pytest.mark.parametrize(
     ("allowed", "more"),
     [
-        (Permissions(run=True), {"resolve_files", "check_program", "plan_program_fix"}),
+        (
+            Permissions(run=True),
+            {"resolve_files", "check_program", "plan_program_fix", "plan_setup", "profile_process"},
+        ),
         (Permissions(change=True), {"apply_fix", "undo_fix"}),
         (Permissions(run=True, change=True), set(TOOLS)),
     ],

@@ -24,9 +24,9 @@ def machine(described=OLD_DRIVER):
     return describe_machine(None, *described, "3.11", "linux")
 
 
-def resolved(content, name="r.txt", described=OLD_DRIVER, say=lambda text: None):
+def resolved(content, name="r.txt", described=OLD_DRIVER, say=lambda text: None, depth="builds"):
     Path(name).write_text(content)
-    findings = vet_files([Path(name)], machine(described), Criteria(), depth="builds", say=say).findings
+    findings = vet_files([Path(name)], machine(described), Criteria(), depth=depth, say=say).findings
     return {each.id: each for each in findings}
 
 
@@ -55,7 +55,7 @@ def test_a_conflict_is_told_in_our_words(stack):
 
 def test_an_index_that_refuses_leaves_the_offline_findings(stack):
     stack.refuses = lambda path: True
-    assert list(resolved("torch==2.14.1")) == ["driver-too-old", "index-unreachable"]
+    assert set(resolved("torch==2.14.1")) == {"driver-too-old", "index-unreachable"}
 
 
 def test_a_range_does_not_fall_back_to_a_source_release_while_one_with_a_wheel_resolves(stack):
@@ -147,10 +147,12 @@ def test_a_conflict_between_the_users_pins_is_reported(stack):
     assert "server==1.0 requires torch==2.6.0" in chosen.findings[0].cause
 
 
-def test_without_an_index_what_was_not_judged_is_said(stack):
+def test_without_an_index_nothing_is_recommended_unless_that_was_asked_for(stack):
     stack.refuses = lambda path: True
     chosen = recommend(["server", "numpy"], machine())
-    assert [each.id for each in chosen.findings] == ["index-unreachable", "release-unknown"]
+    assert (chosen.pins, [each.id for each in chosen.findings]) == ([], ["index-unreachable"])
+    offline = recommend(["server", "numpy"], machine(), offline=True)
+    assert [each.id for each in offline.findings] == ["release-unknown"]
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -164,4 +166,4 @@ def test_a_recommendation_is_pinned_keeps_the_users_pins_and_passes_check(stack,
     assert all(versions.values())
     for wanted in map(parsed, packages):
         assert allows(wanted.specifier, versions[wanted.name])
-    assert resolved(as_requirements(recipe_of(chosen)), described=described) == {}
+    assert resolved(as_requirements(recipe_of(chosen)), described=described, depth="index") == {}

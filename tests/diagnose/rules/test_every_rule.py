@@ -382,11 +382,11 @@ def test_the_way_that_upsets_no_other_package_is_printed():
 
     assert printed(package("other", "1", "core>=0.5")) == (
         "install core<1, or upgrade agent",
-        ("uv pip install 'core<1'",),
+        ("uv pip install --python /env/bin/python 'core<1'",),
     )
     assert printed(package("other", "1", "core>=1")) == (
         "upgrade agent, or install core<1",
-        ("uv pip install 'agent>2.3'",),
+        ("uv pip install --python /env/bin/python 'agent>2.3'",),
     )
 
 

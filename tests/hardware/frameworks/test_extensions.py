@@ -57,7 +57,7 @@ def test_where_no_release_fits_none_is_installed(env, release):
         "fix", "--python", env.install(release("1.0", OLDER)).folder, "--static", "--only", "extension-mismatch"
     )
     assert document["plan"] == []
-    assert "no wheel of ops that was tried fits torch 2.6.0" in problems(document)["repair-not-planned"]["cause"]
+    assert "No wheel of ops that was tried fits torch 2.6.0" in problems(document)["repair-not-planned"]["cause"]
     assert problems(document)["extension-mismatch"]["fix"]["commands"][-1].endswith("--no-binary ops ops==1.0")
 
 

@@ -1,5 +1,6 @@
 """`setup` on freshly cloned projects, with real git, real uv and an index that has a history."""
 
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -160,8 +161,8 @@ def test_where_nothing_can_use_the_card_the_cpu_is_offered(clone, index):
     publish(index, "torch", "2.5.1", day="2021-01-01")
     paper = clone(needs=["torch==2.5.1"], train="import torch\n")
     refusal = problems(report("setup", paper, *RUN, "--gpu", "RTX 5090", "--driver", "570.86", status=1))
-    offered = refusal["setup-no-gpu-build"]["fix"]["commands"][0].split()[1:]
-    assert report(*offered, paper, *RUN)["packages"]["torch"] == "2.5.1"
+    offered = shlex.split(refusal["setup-no-gpu-build"]["fix"]["commands"][0])[1:]
+    assert report(*offered)["packages"]["torch"] == "2.5.1"
 
 
 def test_a_jaxlib_that_the_index_has_deleted_comes_from_jax_s_archive(clone, index, tmp_path):

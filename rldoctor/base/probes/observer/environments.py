@@ -1,5 +1,7 @@
 """Counting the agent's steps in gym, gymnasium, their vector forms, dm_env and PettingZoo."""
 
+import time
+
 from . import tally
 from .hooks import after_import, for_each_subclass, looking_like
 
@@ -33,7 +35,7 @@ def _observe_module(module: "Any") -> None:
 
 
 def _observe_class(environment: "Any") -> None:
-    for name, wrap in (("step", _counted), ("reset", _uncounted)):
+    for name, wrap in (("step", _counted), ("reset", _uncounted), ("render", _timed)):
         for owner in environment.__mro__:  # a mixin that is no environment may bring the method
             method = vars(owner).get(name)
             if method is None:
@@ -46,16 +48,21 @@ def _observe_class(environment: "Any") -> None:
 
 
 def _counted(step: "Callable[..., Any]") -> "Callable[..., Any]":
-    counts, inside = tally.counts, tally.inside  # the wrapper uses no global, so that it can be pickled
+    counts, inside, now = tally.counts, tally.inside, time.perf_counter  # with no global in it, it can be pickled
 
     def counted_step(*arguments: "Any", **keywords: "Any") -> "Any":
         if inside.environment:
             return step(*arguments, **keywords)
-        inside.environment = True
+        if counts.steps >= counts.next_look:
+            counts.first_step_began = counts.first_step_began or now()
+            inside.look()
+        inside.environment, began = True, now()
         try:
             result = step(*arguments, **keywords)
         finally:
             inside.environment = False
+        counts.last_step_ended = now()
+        counts.environment_seconds += counts.last_step_ended - began
         # A vector environment gives one flag for each of its environments, where a single one gives a bool.
         is_plain_tuple = type(result) is tuple and len(result) > 3
         shape = getattr(result[2], "shape", None) if is_plain_tuple else None
@@ -71,14 +78,40 @@ def _counted(step: "Callable[..., Any]") -> "Callable[..., Any]":
 
 def _uncounted(reset: "Callable[..., Any]") -> "Callable[..., Any]":
     """Some wrappers take steps of their own while they reset, and those are not the agent's."""
-    inside = tally.inside
+    counts, inside, now = tally.counts, tally.inside, time.perf_counter
 
     def uncounted_reset(*arguments: "Any", **keywords: "Any") -> "Any":
-        was_inside = inside.environment
-        inside.environment = True
+        if inside.environment:
+            return reset(*arguments, **keywords)
+        inside.environment, began = True, now()
         try:
             return reset(*arguments, **keywords)
         finally:
-            inside.environment = was_inside
+            inside.environment = False
+            if counts.steps:
+                counts.environment_seconds += now() - began
 
     return uncounted_reset
+
+
+def _timed(render: "Callable[..., Any]") -> "Callable[..., Any]":
+    counts, inside, now = tally.counts, tally.inside, time.perf_counter
+
+    def timed_render(*arguments: "Any", **keywords: "Any") -> "Any":
+        if inside.rendering or not counts.first_step_began:
+            return render(*arguments, **keywords)
+        inside.rendering, began = True, now()
+        try:
+            frame = render(*arguments, **keywords)
+        finally:
+            inside.rendering = False
+        seconds = now() - began
+        counts.frames += 1
+        counts.rendering_seconds += seconds
+        if inside.environment:
+            counts.rendering_in_steps_seconds += seconds
+        if frame is None or frame is True:  # it gave no picture, so it has shown one
+            counts.has_window = True
+        return frame
+
+    return timed_render

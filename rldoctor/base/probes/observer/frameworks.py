@@ -15,6 +15,11 @@ _TENSORFLOW_FUNCTIONS = (
     "tensorflow.python.eager.polymorphic_function.polymorphic_function",
     "tensorflow.python.eager.def_function",  # before 2.11
 )
+_COMPILERS = {
+    "jax._src.interpreters.mlir": "lower_jaxpr_to_module",
+    "tensorflow.python.framework.func_graph": "func_graph_from_py_func",
+    "torch._dynamo.convert_frame": "_compile",
+}
 
 
 def count_updates() -> None:
@@ -25,6 +30,19 @@ def count_updates() -> None:
     after_import("tensorflow.python.client.session", _observe_session)
     for name in _TENSORFLOW_FUNCTIONS:
         after_import(name, _observe_tensorflow_function)
+    for name in _COMPILERS:
+        after_import(name, lambda module: before_each_call(module, _COMPILERS[module.__name__], _on_compilation))
+
+
+def _on_compilation(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -> None:
+    counts.compilations += 1
+
+
+def _look_if_nothing_steps() -> None:
+    """A learner may have its environments in other processes, or inside its compiled code."""
+    if not counts.steps and counts.compiled_calls + counts.gradients <= 1:
+        inside.look()
+        counts.next_look = 0
 
 
 def _note_device(name: str) -> None:
@@ -72,6 +90,10 @@ def _counted_update(step: "Callable[..., Any]") -> "Callable[..., Any]":
         finally:
             inside.optimiser = False
         counts.updates += 1
+        if counts.updates <= 8:  # an actor and its critics each have an optimiser
+            groups = getattr(arguments[0], "param_groups", [])
+            size = sum(weights.numel() for group in groups for weights in group.get("params", []))
+            counts.parameters = max(counts.parameters, size)
         return result
 
     return counted_update
@@ -79,6 +101,7 @@ def _counted_update(step: "Callable[..., Any]") -> "Callable[..., Any]":
 
 def _on_torch_gradient(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -> None:
     counts.gradients += 1
+    _look_if_nothing_steps()
     if counts.device in (None, "cpu"):
         loss = arguments[0]
         _note_device(str((loss[0] if isinstance(loss, (list, tuple)) else loss).device))
@@ -92,15 +115,22 @@ def _on_graph_replay(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -
 
 
 def _call_compiled(function: "Any", call: "Callable[..., Any]", arguments: "Any", keywords: "Any") -> "Any":
+    _look_if_nothing_steps()
     inside.compiled_function = function
     try:
-        result = call(*arguments, **keywords)
+        learns = _LEARNS in vars(function)
+        result = _call_learning(call, arguments, keywords) if learns else call(*arguments, **keywords)
     finally:
         inside.compiled_function = None
     counts.compiled_calls += 1
     if _LEARNS in vars(function):
         counts.updates += 1
     return result
+
+
+def _call_learning(call: "Callable[..., Any]", arguments: "Any", keywords: "Any") -> "Any":
+    """The profiler knows an update by this frame on the stack."""
+    return call(*arguments, **keywords)
 
 
 def _on_traced_gradient(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -> None:
@@ -233,6 +263,7 @@ def _observe_session(session: "Any") -> None:
             if isinstance(fetch, session.ops.Operation) and not fetch.name.startswith(("init", "save")):
                 counts.updates += 1
                 break
+        _look_if_nothing_steps()
         if counts.device is None:
             kinds = [device.device_type for device in arguments[0].list_devices()]
             _note_device("cuda:0" if "GPU" in kinds else "cpu")

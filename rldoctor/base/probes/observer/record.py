@@ -14,7 +14,7 @@ MYPY = False
 if MYPY:
     from typing import Any, Callable
 
-_BEAT_SECONDS, _DEEPEST_STACK, _MOST_THREADS = 0.25, 200, 8
+_BEAT_SECONDS, _LONGEST_PAUSE, _DEEPEST_STACK, _MOST_THREADS = 0.25, 3.0, 200, 8
 # Taken now, before gevent, a test's mock or our own diversion of writes can replace them.
 _open, _write, _close, _replace, _getpid = os.open, os.write, os.close, os.replace, os.getpid
 _sleep, _now, _start_thread, _thread_id = time.sleep, time.time, _thread.start_new_thread, _thread.get_ident
@@ -25,8 +25,9 @@ after_fork = []  # type: list[Callable[[], None]]
 _own = {}  # type: dict[str, Any]
 
 
-def begin(folder: str) -> None:
-    _own["folder"] = folder
+def begin(folder: str, is_trial: bool) -> None:
+    """In a real run, a process that neither steps nor learns gets no thread and no file. See `wake`."""
+    _own.update(folder=folder, is_trial=is_trial)
     _begin_process(forked=False)
     atexit.register(_end)
     os._exit = _ending_first(os._exit)
@@ -46,17 +47,27 @@ def create(suffix: str) -> int:
 def _begin_process(forked: bool) -> None:
     pid = _getpid()
     _own.update(name="{}-{:.0f}".format(pid, _now() * 1000), lock=_thread.allocate_lock(), main=_thread_id())
+    _own["is_awake"] = False
     facts.clear()
     facts.update(pid=pid, parent=os.getppid(), began=_now(), prefix=sys.prefix, forked=forked, ended=False)
-    save()
-    _start_thread(_beat, ())
+    if _own["is_trial"]:
+        wake()
+
+
+def wake() -> None:
+    if not _own["is_awake"]:
+        _own["is_awake"] = True
+        save()
+        _start_thread(_beat, ())
 
 
 def _beat() -> None:
     if hasattr(_thread, "get_native_id"):
         facts["observer_thread"] = _thread.get_native_id()
+    pause = _BEAT_SECONDS
     while not facts["ended"]:
-        _sleep(_BEAT_SECONDS)
+        _sleep(pause)
+        pause = pause if _own["is_trial"] else min(1.5 * pause, _LONGEST_PAUSE)
         save()
 
 
@@ -93,7 +104,7 @@ def _end() -> None:
 
 def save() -> None:
     # With a time limit, since a signal's handler may get here while its own thread holds the lock.
-    if facts.get("pid") != _getpid() or not _own["lock"].acquire(True, 1):
+    if facts.get("pid") != _getpid() or not _own["is_awake"] or not _own["lock"].acquire(True, 1):
         return
     try:
         for action in before_saving:

@@ -14,7 +14,7 @@ def start(folder: str) -> None:
     with open(os.path.join(folder, "settings")) as file:
         settings = eval(file.read())  # a literal of rldoctor's own; the module `ast` is not loaded yet
     _move_to_candidate(settings.get("candidate"))
-    record.begin(folder)
+    record.begin(folder, is_trial=bool(settings.get("trial")))
     environments.count_steps()
     frameworks.count_updates()
     if settings.get("trial"):
@@ -23,6 +23,10 @@ def start(folder: str) -> None:
         deaths.listen()
         trackers.keep_offline()
         bytecode.keep_in(settings["bytecode"])
+    else:
+        from . import profiler
+
+        profiler.stand_by()
     if settings.get("shadow"):
         from . import file_functions
 

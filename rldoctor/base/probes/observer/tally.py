@@ -19,7 +19,16 @@ class Counts:
         self.updates = 0  # an optimiser's steps, and calls of compiled functions that take a gradient
         self.gradients = 0  # backward passes, which stand in for updates where no optimiser is seen
         self.compiled_calls = 0  # calls of any jitted function or graph
+        self.compilations = 0
+        self.parameters = 0  # of the networks that are being trained
         self.device = None  # type: str | None
+        # The clock is time.perf_counter.
+        self.first_step_began = self.last_step_ended = 0.0
+        self.environment_seconds = 0.0  # this includes what an environment draws as it steps
+        self.rendering_seconds = self.rendering_in_steps_seconds = 0.0
+        self.frames = 0
+        self.has_window = False
+        self.next_look = 0  # at this count of steps, `Inside.look` is called
 
     def __reduce__(self) -> "tuple[object, ...]":
         spare = "__import__('types').SimpleNamespace(**{!r})".format(vars(Counts()))
@@ -30,11 +39,16 @@ class Inside(_thread._local):
     """What this thread is in the middle of. Only the outermost call counts, however many wrappers lie within it."""
 
     environment = False
+    rendering = False
     optimiser = False
     compiled_function = None  # type: object
 
+    def look(self) -> None:
+        """The profiler puts its own function here."""
+        counts.next_look = 1 << 62
+
     def __reduce__(self) -> "tuple[object, ...]":
-        spare = "__import__('types').SimpleNamespace(environment=False, optimiser=False)"
+        spare = "__import__('types').SimpleNamespace(environment=False, rendering=False, optimiser=False, look=int)"
         return eval, (_OWN_OR_SPARE.format("inside", spare),)
 
 

@@ -1,0 +1,138 @@
+"""Sampling where the training thread is. The doctor makes shares of the time from this and from the timed steps.
+
+A sample needs the interpreter's lock, and so lands where that is next let go. That would hide a quick simulator, which
+is why steps are timed exactly and samples only divide the rest.
+"""
+
+import _thread
+import os
+import sys
+import time
+
+from . import record, tally
+from .tally import counts
+
+MYPY = False
+if MYPY:
+    from typing import Any
+
+_INTERVAL, _MOST_STACKS, _MOST_SITES = 0.011, 1500, 16  # an odd interval keeps out of step with the program's own
+_FRAMEWORKS = ("/torch/", "/jax/", "/jaxlib/", "/tensorflow/", "/keras/", "/tf_keras/", "/flax/", "/optax/", "/haiku/")
+_COMPILING = (
+    "/jax/_src/compiler.py",
+    "/jax/_src/interpreters/mlir.py",
+    "/jax/_src/interpreters/partial_eval.py",
+    "/torch/_dynamo/convert_frame.py",
+    "/tensorflow/python/framework/func_graph.py",
+    "/numba/core/compiler",
+)
+_GRADIENTS = ("/torch/autograd/__init__.py", "/torch/optim/", "/tensorflow/python/eager/backprop.py", "/optimizers/")
+_WAITING = ("/threading.py", "/selectors.py", "/queue.py", "/multiprocessing/connection.py", "/ray/_private/worker.py")
+# From the weakest sign to the strongest. The strongest on a stack names its sample.
+_PLAIN, _WAITS, _NETWORK, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(7)
+_KINDS = ("plain", "waiting", "network", "gradient", "compiling", "environment", "environment")
+_OURS = {"counted_step": _STEPS, "uncounted_reset": _STEPS, "timed_render": _DRAWS, "counted_update": _GRADIENT}
+_sleep, _now = time.sleep, time.perf_counter  # taken before gevent or a test can replace them
+_kinds_of_files = {}  # type: dict[str, int]
+_state = {}  # type: dict[str, Any]
+
+
+def stand_by() -> None:
+    tally.Inside.look = _look  # type: ignore[method-assign, assignment]
+    record.after_fork.append(_state.clear)
+    record.before_saving.append(_publish)
+
+
+def _look(_: object) -> None:
+    """This is called at the first step, and at ever longer intervals after it, in the thread that steps."""
+    counts.next_look = min(2 * counts.steps + 1, counts.steps + 5000)
+    try:
+        is_first = not _state
+        if is_first or (counts.first_step_began and not _state["step_sites"]):  # the profile starts at the first step
+            _state.update(began=_now(), thread=_thread.get_ident(), samples={}, step_sites=set(), last_compiled=0.0)
+            _state["compilations_before"] = counts.compilations
+        if counts.first_step_began and len(_state["step_sites"]) < _MOST_SITES:
+            _state["step_sites"].add(_stack_of(sys._getframe(2))[1])
+        if is_first:
+            record.wake()
+            _thread.start_new_thread(_sample, ())
+    except Exception:  # the run is the user's, and goes on without a profile
+        pass
+
+
+def _sample() -> None:
+    last = _now()
+    while not record.facts["ended"]:
+        due = _now() + _INTERVAL
+        _sleep(_INTERVAL)
+        frame = sys._current_frames().get(_state["thread"])
+        kind, stack = _stack_of(frame)
+        del frame  # it must not keep the program's objects alive
+        now = _now()
+        if kind == _COMPILES:
+            _state["last_compiled"] = now
+        elif kind < _DRAWS and counts.last_step_ended > due:  # it was due within a step, and had to wait
+            kind, stack = _STEPS, next(iter(list(_state["step_sites"])), stack)
+        samples, key = _state["samples"], (kind, stack)
+        if key not in samples and len(samples) >= _MOST_STACKS:
+            key = (kind, stack[:3])
+        samples[key] = samples.get(key, 0.0) + now - last
+        last = now
+
+
+def _stack_of(frame: "Any") -> "tuple[int, tuple[tuple[str, int, str], ...]]":
+    """Give what the stack is doing, and its frames outside the frameworks from the outermost to the innermost."""
+    strongest, stack = _PLAIN, []
+    while frame is not None:
+        code = frame.f_code
+        kind = _kind_of_file(code.co_filename)
+        if frame.f_globals.get("__package__") == __package__:
+            kind = _kind_of_our_frame(frame)
+        elif kind == _PLAIN:
+            stack.append((code.co_filename, frame.f_lineno or 0, code.co_name))
+        elif kind == _WAITS and stack:  # every thread's stack begins in that module
+            kind = _PLAIN
+        strongest, frame = max(strongest, kind), frame.f_back
+    return strongest, tuple(reversed(stack))
+
+
+def _kind_of_our_frame(frame: "Any") -> int:
+    if frame.f_code.co_name == "_call_compiled":
+        return _NETWORK
+    return _GRADIENT if frame.f_code.co_name == "_call_learning" else _OURS.get(frame.f_code.co_name, _PLAIN)
+
+
+def _kind_of_file(file: str) -> int:
+    if file not in _kinds_of_files:
+        path, kind = file.replace("\\", "/"), _PLAIN
+        if "-packages/" in path and any(part in path.rpartition("-packages")[2][:14] for part in _FRAMEWORKS):
+            kind = _GRADIENT if any(part in path for part in _GRADIENTS) else _NETWORK
+        if any(part in path for part in _COMPILING):
+            kind = _COMPILES
+        if path.endswith(_WAITING):
+            kind = _WAITS
+        _kinds_of_files[file] = kind
+    return _kinds_of_files[file]
+
+
+def _publish() -> None:
+    if not _state:
+        return
+    places = {}  # type: dict[tuple[str, int, str], int]
+
+    def numbered(stack: "Any") -> "list[int]":
+        return [places.setdefault(place, len(places)) for place in stack]
+
+    samples = [(_KINDS[kind], numbered(stack), seconds) for (kind, stack), seconds in list(_state["samples"].items())]
+    sites = [numbered(stack) for stack in list(_state["step_sites"])]
+    torch = sys.modules.get("torch")
+    record.facts["profile"] = {
+        "seconds": _now() - _state["began"],
+        "samples": samples,
+        "step_sites": sites,
+        "places": sorted(places, key=places.__getitem__),
+        "last_compiled": max(_state["last_compiled"] - _state["began"], 0.0),
+        "compilations": counts.compilations - _state["compilations_before"],
+        "torch_threads": torch.get_num_threads() if torch and counts.gradients else None,
+        "folder": os.getcwd(),
+    }

@@ -1,0 +1,115 @@
+"""`fix --run --faster`: trying variables that may speed a working command up, in interleaved trials."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from statistics import median
+
+from rldoctor.base.system import processes
+from rldoctor.base.text.wording import listed
+from rldoctor.diagnose.diagnosis import Diagnosis
+from rldoctor.diagnose.trial.running import run_trial
+from rldoctor.installers.cures import variable_lines, with_commands
+from rldoctor.installers.variables import can_be_saved, with_settings
+from rldoctor.model.failure import Command, Run
+from rldoctor.model.findings import Finding, Remedy, Severity, advice, repair
+from rldoctor.model.report import Report
+from rldoctor.model.snapshot import Snapshot
+from rldoctor.repair.plan import Plan, plan_of
+
+Settings = tuple[str, ...]
+_ROUNDS, _LEAST_GAIN = 3, 1.15  # every trial with a setting must beat every trial without it by this much
+_LONGEST_TRIAL_SECONDS = 15.0
+
+
+class SpeedPlanner:
+    def __init__(self, command: Command, say: Callable[[str], None], budget: float) -> None:
+        self._command = replace(command, seconds=min(command.seconds, _LONGEST_TRIAL_SECONDS))
+        self._say, self._budget = say, budget
+        self._speeds: dict[Settings, list[float]] = {}
+        self._finding: Finding | None = None
+        self._is_cut_short = False
+
+    def plan(self, diagnosis: Diagnosis) -> Plan:
+        snapshot, run = diagnosis.snapshot, diagnosis.snapshot.run
+        if self._finding or not run or not run.works:
+            return Plan()
+        if not run.steps_per_second:
+            cause = "No steps of an environment were counted, so there is no speed to compare."
+            self._finding = Finding("unknown", "The speed could not be measured", cause, id="faster-not-found")
+            return Plan()
+        with processes.time_limit(self._budget):
+            best = self._fastest(snapshot, list(_ideas(snapshot, run)))
+        if not best:
+            self._finding = self._nothing_found()
+            return Plan()
+        self._finding = with_commands(self._gain(best), snapshot)
+        if not all(map(can_be_saved, best)):
+            return Plan()
+        return plan_of(snapshot, self._finding, Remedy(variables=best), {})
+
+    def annotate(self, report: Report) -> Report:
+        if self._finding:
+            report.findings.insert(0, self._finding)
+            report.closing = f"{self._finding.cause}\n{report.closing}"
+        report.fields["speeds"] = [
+            {"variables": list(settings), "steps_per_second": speeds} for settings, speeds in self._speeds.items()
+        ]
+        return report
+
+    def _fastest(self, snapshot: Snapshot, ideas: list[Settings]) -> Settings | None:
+        """The machine's load drifts, so each round tries the plain command and all that are still in the race."""
+        for idea in ideas:
+            if "CACHE_DIR" in idea[0]:
+                self._speed(snapshot, idea)  # a cache gains nothing until a run has filled it
+        for _ in range(_ROUNDS):
+            for settings in [(), *ideas] if ideas else []:
+                self._speeds.setdefault(settings, []).append(self._speed(snapshot, settings))
+                if processes.time_left() <= 0:
+                    self._is_cut_short = True
+                    return None
+            ideas = [idea for idea in ideas if min(self._speeds[idea]) > _LEAST_GAIN * max(self._speeds[()]) > 0]
+        return max(ideas, key=lambda idea: median(self._speeds[idea]), default=None)
+
+    def _speed(self, snapshot: Snapshot, settings: Settings) -> float:
+        variables = with_settings(os.environ, settings)
+        run = run_trial(self._command, snapshot.interpreter, snapshot.distributions, variables)
+        speed = run.steps_per_second if run.works and run.steps_per_second else 0.0
+        self._say(f"{listed(settings) or 'as it is'}: {speed:,.0f} steps a second")
+        return speed
+
+    def _gain(self, best: Settings) -> Finding:
+        with_it, without = median(self._speeds[best]), median(self._speeds[()])
+        cause = f"It takes {with_it:,.0f} steps a second with {listed(best)}, against {without:,.0f}."
+        cause += f" Those are the medians of {_ROUNDS} interleaved trials each."
+        fix = repair(f"set {listed(best)} for this environment", Remedy(variables=best))
+        if not all(map(can_be_saved, best)):
+            fix = advice("your shell sets another value, so that is yours to change", *variable_lines(best))
+        return Finding("info", f"The command can be {with_it / without:.1f} times as fast", cause, fix, id="faster")
+
+    def _nothing_found(self) -> Finding:
+        tried = listed((" ".join(settings) for settings in self._speeds if settings), 8)
+        cause = f"No gain stood clear of the noise with {tried}." if tried else "No variable applies to this command."
+        if self._is_cut_short:
+            cause = "The time ran out before enough trials were made; a longer --budget lets them finish."
+        fix = advice("`rldoctor watch` shows where its time goes")
+        severity: Severity = "unknown" if self._is_cut_short else "info"
+        return Finding(severity, "No variable was found to speed the command up", cause, fix, id="faster-not-found")
+
+
+def _ideas(snapshot: Snapshot, run: Run) -> Iterator[Settings]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    variables = {**snapshot.saved_variables, **os.environ}
+    for threads in ("1", "4") if cores >= 8 else ("1",):
+        # torch prefers MKL's variable, and NumPy OpenBLAS's, so those have to follow where they are set.
+        names = [
+            "OMP_NUM_THREADS",
+            *(name for name in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name in variables),
+        ]
+        if any(variables.get(name) != threads for name in names):
+            yield tuple(f"{name}={threads}" for name in names)
+    if "mujoco" in run.imported and snapshot.interpreter.platform == "linux" and variables.get("MUJOCO_GL") != "egl":
+        yield ("MUJOCO_GL=egl",)
+    if "jax" in run.imported and "JAX_COMPILATION_CACHE_DIR" not in variables:
+        cache = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jax")
+        yield f"JAX_COMPILATION_CACHE_DIR={cache}", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0"

@@ -1,0 +1,101 @@
+"""What the job may use of the machine, and what it has used over time."""
+
+import contextlib
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from rldoctor.base.system.folders import names_in
+from rldoctor.base.text.reading import peek
+from rldoctor.diagnose.trial.records import Records
+
+_FIRST_INTERVAL, _MOST_POINTS = 1.0, 400
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+class Point(NamedTuple):
+    seconds: float
+    steps: int
+    memory: int  # in bytes, of all its processes
+
+
+class Resources:
+    """It looks at the process tree in the background. The longer the run, the less often, so it never grows."""
+
+    def __init__(self, records: Records | None, on_point: Callable[["Resources"], None] | None = None) -> None:
+        self.points: list[Point] = []
+        self.cores: float = os.cpu_count() or 1  # that the job may use
+        self.is_limited_by_quota = False
+        self.renders_in_software = False
+        self.load_before = psutil.getloadavg()[0]
+        self._records, self._on_point = records, on_point
+        self._stopped = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def follow(self, pid: int) -> None:
+        self._thread = threading.Thread(target=self._follow, args=(pid,), daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._thread:
+            self._thread.join()
+
+    def _follow(self, pid: int) -> None:
+        began, interval = time.monotonic(), _FIRST_INTERVAL
+        while True:
+            with contextlib.suppress(psutil.Error, OSError):
+                self._look(psutil.Process(pid), time.monotonic() - began)
+            if len(self.points) > _MOST_POINTS:
+                self.points, interval = self.points[::2], 2 * interval
+            if self._stopped.wait(interval):
+                return
+
+    def _look(self, root: psutil.Process, seconds: float) -> None:
+        memory, allowed = 0, set[int]()
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                used = process.memory_info()
+                memory += used.rss - getattr(used, "shared", 0)  # libraries would be counted for each worker
+                allowed.update(process.cpu_affinity() if hasattr(process, "cpu_affinity") else ())
+            tasks = f"/proc/{process.pid}/task"
+            if any(peek(f"{tasks}/{task}/comm").startswith("llvmpipe") for task in names_in(tasks)[:256]):
+                self.renders_in_software = True
+        if not memory:
+            return  # it has just ended
+        cores, quota = len(allowed) or self.cores, _cpu_quota()
+        self.cores, self.is_limited_by_quota = min(cores, quota), quota < cores
+        if self._records:
+            self._records.refresh()
+        self.points.append(Point(seconds, self._records.counts().steps if self._records else 0, memory))
+        if self._on_point:
+            self._on_point(self)
+
+
+def memory_left() -> float:
+    """Give the bytes that the job can still take, from the machine or within its container's or Slurm's limit."""
+    left = float(psutil.virtual_memory().available)
+    for group in _own_cgroups():
+        limit, facts = peek(group / "memory.max").strip(), peek(group / "memory.stat").split()
+        if limit.isdigit() and "anon" in facts:
+            left = min(left, int(limit) - int(facts[facts.index("anon") + 1]))
+    return left
+
+
+def _cpu_quota() -> float:
+    pairs = [peek(group / "cpu.max").split() for group in _own_cgroups()]
+    pairs.append([peek(_CGROUPS / f"cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")])
+    quotas = [int(pair[0]) / int(pair[1]) for pair in pairs if len(pair) == 2 and all(map(str.isdigit, pair))]
+    return min(quotas, default=math.inf)
+
+
+def _own_cgroups() -> list[Path]:
+    """A limit on any group above ours binds us too."""
+    own = _CGROUPS / peek("/proc/self/cgroup").rpartition("0::")[2].strip().lstrip("/")
+    return [group for group in (own, *own.parents) if group.is_relative_to(_CGROUPS)]
