@@ -58,7 +58,7 @@ def _from_table(each: Distribution, pin: Pin, python: Interpreter, has_other_sou
         yield _no_wheel(pin, python, f"PyPI does not have {each}.", each.version)
     elif not row and not pin.is_found:
         cause = f"{each} is not in the tables, which have PyPI's releases up to {known[0].version}."
-        fix = advice("without --offline, the index is asked")
+        fix = advice("a resolve with the index settles this, and --offline skips it")
         yield Finding("unknown", f"Little is known of {each}", cause, fix, packages=(each.name,), id="release-unknown")
 
 
@@ -181,7 +181,7 @@ def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:
                 "unknown",
                 f"{counted(len(names), 'package')} could not be fully judged",
                 cause.format(listed(names)),
-                advice("without --offline, the index is asked") if some is from_index else None,
+                advice("a resolve with the index settles this, and --offline skips it") if some is from_index else None,
                 id="release-unknown",
                 location=some[0].location,
             )
