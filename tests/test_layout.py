@@ -79,3 +79,8 @@ def test_the_page_of_findings_is_up_to_date():
     page = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     saved = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
     assert page == saved, "run: python scripts/findings_page.py > docs/findings.md"
+
+
+def test_uv_resolves_in_one_place():
+    callers = [name for name, path in modules().items() if '"pip", "compile"' in path.read_text(encoding="utf-8")]
+    assert callers == ["rldoctor.installers.resolver"]

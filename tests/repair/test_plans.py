@@ -8,7 +8,8 @@ from support.snapshots import package, snapshot
 
 from rldoctor.diagnose.diagnosis import Criteria, examine
 from rldoctor.model.findings import Finding, Remedy, repair
-from rldoctor.repair.plan import make_plan, objection
+from rldoctor.repair.choice import objection
+from rldoctor.repair.plan import make_plan
 
 pytestmark = pytest.mark.uv_messages
 

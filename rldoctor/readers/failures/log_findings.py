@@ -49,18 +49,37 @@ def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Fi
         return str(found or name)
 
     final = find_matches([traceback_text(blame.failure)])
-    final_titles = {as_finding(match).title for match in final}
+    final_errors = set(map(_which_error, final))
     if bystanders := [match for match in matches if is_a_bystanders_warning(match, blame.failure)]:
         # Each may have hidden what the traceback itself shows.
         others = [match for match in matches if match not in bystanders]
-        matches = [*final, *(match for match in others if as_finding(match).title not in final_titles)]
-    specific = [match for match in matches if not match.signature.generic and match.signature.severity == "error"]
-    about_it = [match for match in matches if match not in specific and as_finding(match).title in final_titles]
-    findings = [*map(as_finding, specific), *(_with_caller(match, blame, named) for match in about_it)]
-    if not any(finding.severity != "info" for finding in findings) and not final:
-        findings += filter(None, [_general_reading(blame, named)])
-    findings += [as_finding(match) for match in matches if match not in specific and match not in about_it]
-    return sorted(findings, key=lambda finding: finding.severity == "info")
+        matches = [*final, *(match for match in others if _which_error(match) not in final_errors)]
+
+    fatal: list[Finding] = []
+    fatal_but_general: list[Finding] = []
+    earlier: list[Finding] = []
+    rest: list[Finding] = []
+    for match in matches:
+        is_specific = not match.signature.generic and match.signature.severity == "error"
+        if _which_error(match) not in final_errors:
+            (earlier if is_specific else rest).append(as_finding(match))
+        elif is_specific:
+            fatal.append(as_finding(match))
+        else:
+            fatal_but_general.append(_with_caller(match, blame, named))
+    reading = None if final else _general_reading(blame, named)
+    if reading and reading.severity == "error":
+        fatal.append(reading)
+    elif not (final or earlier):
+        fatal_but_general.append(reading or _unexplained(blame, named))
+    # An ending that could have many causes, such as a lost worker, comes after the earlier error that explains it.
+    findings = [*fatal, *earlier, *fatal_but_general, *rest]
+    return sorted(findings, key=lambda finding: {"unknown": 1, "info": 2}.get(finding.severity, 0))
+
+
+def _which_error(match: Match) -> tuple[str, frozenset[tuple[str, str]]]:
+    """Two matches that give the same are one error, wherever in the log each was found."""
+    return match.signature.id, frozenset(match.fields.items())
 
 
 def _with_caller(match: Match, blame: Blame, named: narrative.Namer) -> Finding:
@@ -85,3 +104,9 @@ def _general_reading(blame: Blame, named: narrative.Namer) -> Finding | None:
     )
     cure = advice("let rldoctor find the releases that work, by trying them with your own command", _TRY_IT)
     return Finding("error" if blame.absence else "warning", narrative.headline(blame), cause, cure, id="traceback-read")
+
+
+def _unexplained(blame: Blame, named: narrative.Namer) -> Finding:
+    cause = f"{blame.failure.summary.rstrip('.')}. {narrative.account(blame, named)} No known cause gives this error."
+    cure = advice("let rldoctor run your command, and search for a cure", _TRY_IT)
+    return Finding("unknown", narrative.headline(blame), cause, cure, id="log-not-recognised")

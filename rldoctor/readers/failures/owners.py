@@ -10,6 +10,7 @@ from rldoctor.model.requirements import normalised
 from rldoctor.model.snapshot import Distribution
 
 _IN_SITE = re.compile(r".*(?:site|dist)-packages[/\\]+(?:[^/\\]+\.egg[/\\]+)?(.+)")
+_BEING_INSTALLED = re.compile(r".*[/\\]pip[-_](?:build|install)[-_]\w+[/\\]([^/\\]+?)(?:_[0-9a-f]{32})?[/\\].+")
 _PYTHONS_OWN = re.compile(r"<frozen |<__array_function__|.*[/\\](lib[/\\]python\d\.\d+|Lib)[/\\]")
 _COMPILED_SOURCE = (".pyx", ".pxi", ".pxd")  # Cython names these by their place in the package's source tree
 
@@ -36,6 +37,9 @@ def provider_of(module: str, distributions: Iterable[Distribution]) -> Distribut
 
 
 def _assign(frame: Frame, installed: list[Distribution]) -> None:
+    if source := _BEING_INSTALLED.fullmatch(frame.file):
+        frame.origin, frame.distribution = "package", normalised(source[1])
+        return
     relative = _path_in_package(frame.file, installed)
     if relative is None:
         frame.origin = "python" if _PYTHONS_OWN.match(frame.file) else "user"

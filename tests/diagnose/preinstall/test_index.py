@@ -92,7 +92,7 @@ def test_a_python_without_its_patch_release_is_a_late_one(index):
     assert resolved("agent") == {}
 
 
-def test_build_code_is_announced_before_it_runs_and_its_failure_is_told(index, tmp_path):
+def test_build_code_runs_only_if_asked_for_and_is_announced_first(index, tmp_path):
     ran, source = tmp_path / "ran", tmp_path / "old-1.0"
     backend = f"open({str(ran)!r}, 'w')\nraise RuntimeError('no compiler')\n"
     index.add("backend", "1.0", {"backend.py": backend})
@@ -101,6 +101,8 @@ def test_build_code_is_announced_before_it_runs_and_its_failure_is_told(index, t
     (index.folder / "old").mkdir()
     with tarfile.open(index.folder / "old/old-1.0.tar.gz", "w:gz") as archive:
         archive.add(source, source.name)
+    resolved("old", depth="index")
+    assert not ran.exists()
     said = []
     failure = resolved("old", say=lambda text: said.append((text, ran.exists())))["build-fails"]
     assert [("build code" in text, had_run) for text, had_run in said] == [(True, False)]

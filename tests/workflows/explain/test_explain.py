@@ -106,3 +106,28 @@ def test_the_environment_settles_the_candidates(env, gpu):
 def test_every_id_is_explained():
     assert all(explain_id(id).cause for id in [*meanings(), *(each.id for each in signatures())])
     assert "first convolution" in rldoctor("explain", "cudnn-mismatch").stdout.replace("\n ", "")
+
+
+def ending_in(error, file="/env/lib/python3.9/site-packages/agent/core.py"):
+    frames = f'  File "train.py", line 3, in <module>\n  File "{file}", line 9, in make\n'
+    return f"Traceback (most recent call last):\n{frames}{error}\n"
+
+
+def test_what_ended_the_run_comes_before_an_earlier_error():
+    earlier = "ImportError: libSM.so.6: cannot open shared object file: No such file or directory\n" + "step\n" * 400
+    known = explain_text(earlier + ending_in("RuntimeError: vk::createInstanceUnique: ErrorInitializationFailed"))
+    unlisted = explain_text(earlier + ending_in("AttributeError: module 'core' has no attribute 'step'"))
+    assert known[0].id == "vulkan-unavailable"
+    assert "core" in unlisted[0].cause
+
+
+def test_an_unknown_traceback_is_still_read_and_handed_to_the_search():
+    (finding,) = explain_text(ending_in("ValueError: strange"))
+    assert (finding.severity, "called agent" in finding.cause) == ("unknown", True)
+    assert "fix --run" in finding.fix.commands[0]
+
+
+def test_a_package_that_pip_builds_is_not_the_users_code():
+    (finding, *_) = explain_text(ending_in("NameError: name 'x' is not defined", "/tmp/pip-build-a1_b/world/setup.py"))
+    assert "own code" not in finding.title
+    assert "world" in finding.cause

@@ -2,14 +2,12 @@
 
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support import RLDOCTOR, contents, eventually, problems, report, rldoctor
-from support.drift import publish, publish_history
+from support.drift import publish
 from support.environments import Environment
-from support.projects import commit
 
 from rldoctor import api
 from rldoctor.base.text.reading import peek
@@ -18,22 +16,6 @@ pytestmark = pytest.mark.uv_messages
 
 TRAIN = "import agent\nagent.train()\n"
 RUN = ("--yes", "--run", "python train.py")
-
-
-@pytest.fixture
-def clone(index):
-    """Call it for a project of that day. It names this Python, so that no other is fetched."""
-    publish_history(index)
-    for tool in ("pip", "setuptools"):
-        publish(index, tool, "50.0", day="2018-01-01")
-
-    def make(day="2022-06-01", **files):
-        declared = '[project]\nname = "paper"\nversion = "1"\nrequires-python = "=={}.{}.*"\n'.format(*sys.version_info)
-        needs = files.pop("needs", ["agent"])
-        texts = {"pyproject.toml": f"{declared}dependencies = {needs}\n", "train.py": files.pop("train", TRAIN)}
-        return commit("a paper", day, texts | files)
-
-    return make
 
 
 def git_status(folder):

@@ -1,7 +1,7 @@
 """Sampling where the training thread is. The doctor makes shares of the time from this and from the timed steps.
 
 A sample needs the interpreter's lock, and so lands where that is next let go. That would hide a quick simulator, which
-is why steps are timed exactly and samples only divide the rest.
+is why steps are timed exactly and samples only divide the rest. Python is also asked to hand the lock over sooner.
 """
 
 import _thread
@@ -17,6 +17,7 @@ if MYPY:
     from typing import Any
 
 _INTERVAL, _MOST_STACKS, _MOST_SITES = 0.011, 1500, 16  # an odd interval keeps out of step with the program's own
+_USUAL_SWITCH_INTERVAL, _QUICK_SWITCH_INTERVAL = 0.005, 0.0001
 _FRAMEWORKS = ("/torch/", "/jax/", "/jaxlib/", "/tensorflow/", "/keras/", "/tf_keras/", "/flax/", "/optax/", "/haiku/")
 _COMPILING = (
     "/jax/_src/compiler.py",
@@ -65,9 +66,10 @@ def _sample() -> None:
     while not record.facts["ended"]:
         due = _now() + _INTERVAL
         _sleep(_INTERVAL)
-        frame = sys._current_frames().get(_state["thread"])
-        kind, stack = _stack_of(frame)
-        del frame  # it must not keep the program's objects alive
+        frames = sys._current_frames()
+        kind, stack = _stack_of(frames.pop(_state["thread"], None))
+        _choose_switch_interval(frames)
+        del frames  # they must not keep the program's objects alive
         now = _now()
         if kind == _COMPILES:
             _state["last_compiled"] = now
@@ -78,6 +80,16 @@ def _sample() -> None:
             key = (kind, stack[:3])
         samples[key] = samples.get(key, 0.0) + now - last
         last = now
+
+
+def _choose_switch_interval(other_frames: "dict[int, Any]") -> None:
+    """A short interval costs nothing while one thread works. Where several do, it would slow them, so it is undone."""
+    other_frames.pop(_thread.get_ident(), None)
+    positions = {thread: (id(frame.f_code), frame.f_lasti) for thread, frame in other_frames.items()}
+    others_rest = positions == _state.get("positions")
+    _state["positions"] = positions
+    if round(sys.getswitchinterval(), 4) in (_USUAL_SWITCH_INTERVAL, _QUICK_SWITCH_INTERVAL):  # else the program chose
+        sys.setswitchinterval(_QUICK_SWITCH_INTERVAL if others_rest else _USUAL_SWITCH_INTERVAL)
 
 
 def _stack_of(frame: "Any") -> "tuple[int, tuple[tuple[str, int, str], ...]]":

@@ -1,0 +1,73 @@
+"""Cures that are no release of a package: variables, a display, and edits that are the user's to make."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import contents, linux_only
+from support.drift import moved, publish, with_run, write_script
+
+from rldoctor import api
+
+RENDERER = """
+import os
+if os.environ.get("MUJOCO_GL") != "egl":
+    raise RuntimeError("an OpenGL platform library has not been loaded into this process")
+"""
+
+
+def finding(document, id):
+    return next(each for each in document["findings"] if each["id"] == id)
+
+
+def test_a_variable_is_saved_in_the_environment_and_undone(env, index):
+    publish(index, "mujoco", "3.0", RENDERER)
+    write_script("import mujoco\n")
+    before = contents(env.install("mujoco").folder)
+    assert with_run("fix", env, "--static", "--apply", "--yes", status=0)["applied"]
+    assert env.runs("import mujoco")
+    assert (api.undo(env.folder).ok, contents(env.folder)) == (True, before)
+
+
+def test_a_variable_of_the_users_shell_is_theirs_to_change(drifted, index):
+    refusal = "raise RuntimeError('bad value in the environment variable TRACKER_MODE')"
+    publish(index, "tracker", "1.0", f"import os\nif os.environ.get('TRACKER_MODE'):\n    {refusal}\n")
+    write_script("import tracker\n")
+    before = contents(drifted.install("tracker").folder)
+    document = with_run("fix", drifted, "--apply", "--yes", env={"TRACKER_MODE": "off"}, status=1)
+    assert "unset TRACKER_MODE" in finding(document, "cure-is-yours")["fix"]["commands"]
+    assert contents(drifted.folder) == before
+
+
+@linux_only
+@pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb")
+def test_a_virtual_display_is_proved_and_handed_over(env, index, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    refusal = """raise RuntimeError('pyglet.canvas.xlib.NoSuchDisplayException: Cannot connect to "None"')"""
+    publish(index, "viewer", "1.0", f"import os\nif not os.environ.get('DISPLAY'):\n    {refusal}\n")
+    write_script("import viewer\n")
+    document = with_run("fix", env.install("viewer"), status=1)
+    assert finding(document, "cure-is-yours")["fix"]["commands"][0].startswith("xvfb-run")
+
+
+def test_an_edit_is_proved_and_handed_over_as_a_patch(env, index):
+    publish(
+        index,
+        "numpy",
+        "2.0.2",
+        "__version__ = '2.0.2'\ndef __getattr__(name):\n"
+        "    raise AttributeError(f\"module 'numpy' has no attribute {name!r}\")\n",
+    )
+    source = "import numpy as np\nprint(np.float(1))\n"
+    write_script(source)
+    document = with_run("fix", env.install("numpy"), "--static", status=1)
+    assert Path("train.py").read_text() == source
+    subprocess.run(finding(document, "cure-is-yours")["fix"]["commands"][0], shell=True, check=True)
+    assert env.runs("import train")
+
+
+def test_a_cure_inside_the_projects_bounds_comes_first(drifted, index):
+    publish(index, "agent", "2.0", "import core\ndef train():\n    core.advance()\n", ["core"], "2023-06-01")
+    Path("requirements.txt").write_text("agent\ncore>=2\n")
+    assert moved(with_run("fix", drifted, "--project", ".")) == {"agent": "2.0"}

@@ -1,0 +1,171 @@
+"""Where a watched run's time goes. The programs mostly sleep, so the shares don't depend on the machine's speed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from support import RLDOCTOR, eventually, linux_only, problems, report, rldoctor
+from support.trials import write
+
+from rldoctor.workflows.watch.causes import find_causes, memory_runs_out
+from rldoctor.workflows.watch.profile import SHARES, Line, Profile
+from rldoctor.workflows.watch.resources import Point, Resources, memory_left
+
+pytestmark = linux_only
+WORLD = """
+import time
+import gymnasium
+
+class World(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, pace=0.0, render_mode=None):
+        self.pace, self.render_mode = pace, render_mode
+
+    def reset(self, **_):
+        return 0, {}
+
+    def step(self, action):
+        time.sleep(self.pace)
+        return 0, 0.0, False, False, {}
+
+    def render(self):
+        time.sleep(0.02)
+"""
+
+
+def watched(source, *flags, **options):
+    write("world.py", WORLD)
+    write("train.py", source)
+    done = rldoctor("watch", "--format=json", *flags, "--", sys.executable, "train.py", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_slow_simulator_is_named_with_the_time_to_the_goal():
+    source = "from world import World\nworld = World(0.02)\nfor _ in range(80):\n    world.step(0)\n"
+    document = watched(source, "--goal-steps", "1M")
+    profile = document["profile"]
+    assert (profile["steps"], profile["bottleneck"]) == (80, "environment")
+    assert document["findings"][0]["id"] == "slow-simulator"
+    assert document["seconds_to_goal"] == pytest.approx(1e6 / profile["steps_per_second"], rel=0.01)
+
+
+def test_steps_in_workers_are_counted_once():
+    document = watched("""
+        import gymnasium
+        from world import World
+        worlds = gymnasium.vector.AsyncVectorEnv([lambda: World(0.02)] * 2)
+        worlds.reset()
+        for _ in range(70):
+            worlds.step([0, 0])
+        worlds.close()
+    """)
+    assert (document["profile"]["steps"], document["profile"]["bottleneck"]) == (140, "environment")
+    assert problems(document) == {}
+
+
+def test_a_window_is_named():
+    document = watched("""
+        from world import World
+        world = World(render_mode="human")
+        for _ in range(80):
+            world.step(0)
+            world.render()
+    """)
+    assert (document["profile"]["bottleneck"], list(problems(document))) == ("rendering", ["slow-rendering"])
+
+
+def test_the_users_slowest_line_comes_first():
+    profile = watched("""
+        import time
+        from world import World
+        world = World()
+        for _ in range(80):
+            world.step(0)
+            time.sleep(0.02)
+    """)["profile"]
+    slowest = profile["lines"][0]
+    assert (profile["bottleneck"], Path(slowest["file"]).name, slowest["line"]) == ("other", "train.py", 6)
+
+
+def test_tensorflow_that_traces_again_and_again_is_named():
+    document = watched("""
+        import tensorflow as tf
+        from world import World
+        world, weight = World(), tf.Variable(1.0)
+
+        @tf.function
+        def learn(rate):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.nn.softmax(tf.tanh(weight * tf.ones(8))))
+            weight.assign_sub(rate * tape.gradient(loss, weight))
+
+        for step in range(80):
+            world.step(0)
+            learn(1 / (step + 1))
+    """)
+    assert (document["profile"]["bottleneck"], list(problems(document))) == ("compiling", ["slow-compiling"])
+
+
+def test_the_users_sitecustomize_still_runs_and_the_observer_can_be_left_out():
+    write("mine/sitecustomize.py", "import builtins\nbuiltins.MINE = 1\n")
+    source = "from world import World\nWorld().step(MINE)\n"
+    assert watched(source, env={"PYTHONPATH": "mine"})["profile"]["steps"] == 1
+    assert watched(source, "--no-observe", env={"PYTHONPATH": "mine"})["profile"] is None
+
+
+def test_a_long_run_gives_its_report_and_goes_on():
+    write("world.py", WORLD)
+    write(
+        "train.py",
+        """
+        import os
+        from world import World
+        world = World(0.01)
+        world.step(0)
+        open("began", "w").close()
+        while not os.path.exists("stop"):
+            world.step(0)
+    """,
+    )
+    with subprocess.Popen([*RLDOCTOR, "watch", "--", sys.executable, "train.py"]) as running:
+        try:
+            eventually(Path("began").exists)
+            assert report("watch", "--pid", running.pid)["profile"]["bottleneck"] == "environment"
+            assert psutil.Process(running.pid).children()
+        finally:
+            Path("stop").touch()
+    assert running.returncode == 0
+
+
+def causes(shares, card=None, **facts):
+    profile = Profile(10.0, dict.fromkeys(SHARES, 0.0) | shares, [Line("train.py", 1, 0.1)], steps=1000, **facts)
+    resources = Resources(None)
+    resources.cores, resources.load_before = 4, 0.0
+    return [finding.id for finding in find_causes(profile, resources, card)]
+
+
+def test_threads_are_blamed_only_beyond_the_cores():
+    assert causes({"learning": 1.0}, device="cpu", torch_threads=16) == ["slow-threads"]
+    assert causes({"learning": 1.0}, device="cpu", torch_threads=2) == []
+
+
+def test_only_a_large_network_is_sent_to_the_gpu():
+    assert causes({"learning": 1.0}, "T4", device="cpu", parameters=2_000_000) == ["slow-model-on-cpu"]
+    assert causes({"learning": 1.0}, "T4", device="cpu", parameters=5000) == []
+    assert causes({"learning": 1.0}, "T4", device="cuda:0", parameters=2_000_000) == []
+
+
+def test_memory_is_said_to_run_out_only_if_it_keeps_growing_and_the_goal_is_beyond():
+    def run(memory_at):
+        return [Point(float(second), 100 * second, memory_at(second)) for second in range(1, 61)]
+
+    steady, filled = run(lambda second: 5e6 * second), run(lambda second: 5e6 * min(second, 30))
+    beyond = int(2 * memory_left() / 5e4) + 6000
+    assert memory_runs_out(steady, beyond).id == "memory-runs-out"
+    assert memory_runs_out(steady, 6100) is None
+    assert memory_runs_out(filled, beyond) is None
