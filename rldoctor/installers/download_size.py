@@ -19,11 +19,12 @@ def download_bytes(pins: Sequence[str], target: Target, sources: Sources) -> int
         releases = look_up(Query(pins, with_dependencies=False, may_build=not target.version, sources=sources), target)
     except UvError:
         return None
-    sizes = in_parallel(_size, releases, 8)
+    sizes = in_parallel(size_of, releases, 8)
     return sum(sizes) if all(sizes) else None
 
 
-def _size(release: Release) -> int:
+def size_of(release: Release) -> int:
+    """Give the bytes of the file that would be fetched, or 0 if they are not known."""
     file = release.file
     try:
         if "size" in file or "path" in file:

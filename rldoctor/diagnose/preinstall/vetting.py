@@ -105,6 +105,10 @@ class _Vetting:
         if resolution and resolved:
             spec = replace(spec, pins=resolution.pins, complete=True)
         predicted = predict(spec, machine, python)
+        if spec.is_locked:  # the lock may hold other releases than today's resolve gives
+            pinned = {pin.name for pin in pins if pin.version}
+            for distribution in predicted.snapshot.distributions:
+                distribution.assumed = distribution.name not in pinned
         foreseen = vet_forecast(predicted, self.criteria, spec)
         if resolution:
             yield from _about(resolution, foreseen)

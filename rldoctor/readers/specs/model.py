@@ -108,6 +108,7 @@ class Spec:
     pins: list[Pin] = field(default_factory=list)
     python: str | None = None  # a version, or a specifier
     complete: bool = False  # lists everything, as a lock file does
+    is_locked: bool = False  # a lock file beside it decides which releases are installed
     image: Image | None = None
     services: list[Service] = field(default_factory=list)
     unread: list[tuple[Location, str]] = field(default_factory=list)

@@ -36,6 +36,7 @@ def read(document: Table, lines: Lines, path: Path, includes: Includes) -> Spec:
         _add_dynamic(spec, document, lines, path, includes)
     if "pixi" in tool:
         pixi.add_tables(spec, tool["pixi"], lines, "tool.pixi.")
+    spec.is_locked = any(path.with_name(name).is_file() for name in ("uv.lock", "poetry.lock", "pdm.lock"))
     _apply_uv(spec, tool.get("uv", {}), lines)
     return spec
 

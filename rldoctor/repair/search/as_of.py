@@ -91,7 +91,7 @@ class PastEnvironment:
     def _compiled(self, roots: set[str], anchor: str | None) -> list[str]:
         used = {name for root in roots for name in self._packages.closure(root)} - {anchor}
         candidates = (self._packages.by_name[name] for name in sorted(used))
-        return [each.name for each in candidates if is_movable(each) and self._releases.is_compiled(each.name)]
+        return [each.name for each in candidates if is_movable(each) and self._releases.needs_a_wheel(each.name)]
 
 
 def _floor_of(name: str, conflict: ConflictError) -> str:

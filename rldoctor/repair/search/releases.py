@@ -7,6 +7,7 @@ from typing import Literal
 
 from packaging.version import Version
 
+from rldoctor.installers.download_size import size_of
 from rldoctor.installers.resolver import EVERY_PACKAGE, Dates, Query, Release, Target, look_up
 from rldoctor.installers.source_archives import with_old_tools
 from rldoctor.installers.uv_errors import UvError
@@ -14,6 +15,7 @@ from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import Interpreter
 from rldoctor.repair.search.errors import RefusedError, meaning_of
 
+_BYTES_OF_A_SMALL_WHEEL = 100_000  # such a package has a C file or two, and builds in seconds
 _MOST_LISTED = 60
 End = Literal["highest", "lowest"]
 
@@ -27,6 +29,7 @@ class Releases:
     def __init__(self, interpreter: Interpreter) -> None:
         self._target = Target(interpreter.executable, interpreter.prefix)
         self._answers: dict[tuple[object, ...], Release | None] = {}
+        self._needs_a_wheel: dict[str, bool] = {}
         self._unbuildable: dict[str, list[str]] = defaultdict(list)
 
     @property
@@ -46,10 +49,14 @@ class Releases:
         found = self._ask(f"{name}=={public(version)}")
         return found.day if found else None
 
-    def is_compiled(self, name: str) -> bool:
-        """A release of such a package counts only if it has a wheel, since building it is slow and seldom works."""
-        with_wheel = self._ask(name, wheels_only=True)
-        return bool(with_wheel and with_wheel.is_compiled)
+    def needs_a_wheel(self, name: str) -> bool:
+        """A large compiled package counts only with a wheel, since building it is slow and seldom works."""
+        if name not in self._needs_a_wheel:
+            with_wheel = self._ask(name, wheels_only=True)
+            is_compiled = with_wheel is not None and with_wheel.is_compiled
+            is_small = with_wheel is not None and is_compiled and 0 < size_of(with_wheel) < _BYTES_OF_A_SMALL_WHEEL
+            self._needs_a_wheel[name] = is_compiled and not is_small
+        return self._needs_a_wheel[name]
 
     def newest(self, name: str, specifier: str = "", *, by: date | None = None) -> Release | None:
         return self._installable(name, specifier, "highest", by)
@@ -70,7 +77,7 @@ class Releases:
     def _installable(self, name: str, specifier: str, end: End, by: date | None) -> Release | None:
         clauses = [specifier] if specifier else []
         clauses += [f"!={version}" for version in self._unbuildable[name]]
-        return self._ask(name + ",".join(clauses), end, by, wheels_only=self.is_compiled(name))
+        return self._ask(name + ",".join(clauses), end, by, wheels_only=self.needs_a_wheel(name))
 
     def _ask(
         self, requirement: str, end: End = "highest", by: date | None = None, *, wheels_only: bool = False

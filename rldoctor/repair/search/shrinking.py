@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from packaging.version import Version
 
+from rldoctor.model.findings import Remedy
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import public
 from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.repair.search.errors import RefusedError, UnbuildableError
-from rldoctor.repair.search.moves import Move, Moves, is_movable, repinned
+from rldoctor.repair.search.moves import Move, Moves, from_remedy, is_movable, repinned
 from rldoctor.repair.search.releases import Releases, series
 from rldoctor.repair.search.suspects import rank_suspects
 from rldoctor.repair.search.trials import Trial, TrialRunner
@@ -41,6 +42,7 @@ class Shrinker:
 
     def shrink(self) -> None:
         self._drop_needless_moves()
+        self._try_additions_alone()
         for package in [move.package for move in self.best.moves if move.version]:
             installed = self._packages.by_name.get(package or "")
             if installed and is_movable(installed) and self._move_of(installed.name):
@@ -66,6 +68,16 @@ class Shrinker:
             doubtful = self._likeliest_first(doubtful, without or self.best)
             count = self._shortest_working_run(needed, doubtful)
             needed, doubtful = (*needed, doubtful[count - 1]), doubtful[: count - 1]
+
+    def _try_additions_alone(self) -> None:
+        """A move such as `gym[box2d]==0.11` both adds and replaces, so no dropping of moves can part the two."""
+        changes = self.best.plan.changes
+        added = [change.name for change in changes if not change.before]
+        moved_on_purpose = {move.package for move in self.best.moves}
+        has_extras = any("[" in text for move in self.best.moves for text in move.remedy.require)
+        if added and has_extras and any(change.before and change.name not in moved_on_purpose for change in changes):
+            others = [move for move in self.best.moves if not any("[" in text for text in move.remedy.require)]
+            self._attempt((*others, from_remedy(Remedy(require=tuple(added)))))
 
     def _shortest_working_run(self, needed: Moves, doubtful: list[Move]) -> int:
         """The cure is usually among the first few, so the count doubles from one before it is bisected."""

@@ -56,7 +56,7 @@ class IndexSearch:
             if resolution.failure:
                 self.obstacle = self.obstacle or resolution.failure
                 continue
-            pins = [self._best_build(pin) for pin in resolution.pins]
+            pins = _with_torchs_tag([self._best_build(pin) for pin in resolution.pins])
             # NVIDIA's wheels that an extra asks for must be resolved too.
             if extras := [pin for pin, plain in zip(pins, resolution.pins, strict=True) if pin.extras != plain.extras]:
                 pending += self._with_extras(attempt, extras)
@@ -72,8 +72,9 @@ class IndexSearch:
 
     def _resolve(self, attempt: Attempt) -> Resolution:
         """PyPI's build of torch stands in for the others, which differ only in NVIDIA's wheels."""
-        pins = [replace(pin, specifier=public(pin.specifier)) for pin in attempt.wanted]
-        resolution = self._resolver.resolve(Spec([*pins, *attempt.limits]), only_wheels=self._only_wheels)
+        pins = list(map(_from_pypi, attempt.wanted))
+        spec = Spec([*pins, *map(_from_pypi, attempt.limits)])
+        resolution = self._resolver.resolve(spec, only_wheels=self._only_wheels)
         if not resolution.failure and not attempt.limits:
             # A limit must not send uv back to a release from before the package had wheels.
             built = {release.partition(" ")[0] for release in resolution.from_source}
@@ -138,8 +139,23 @@ class IndexSearch:
 
     def _worth_pinning(self, pins: list[Pin], attempt: Attempt) -> list[Pin]:
         order = [*(pin.name for pin in attempt.wanted), *FOUNDATIONS, *(pin.name for pin in attempt.limits)]
+        order += [pin.name for pin in pins if "+" in pin.specifier]
         by_name = {pin.name: pin for pin in pins}
         return [by_name[name] for name in dict.fromkeys(order) if name in by_name]
+
+
+def _with_torchs_tag(pins: list[Pin]) -> list[Pin]:
+    """A torch from one of PyTorch's own indexes needs its torchvision and torchaudio from there too."""
+    tag = next((pin.specifier.partition("+")[2] for pin in pins if pin.name == "torch"), "")
+    tagged = []
+    for pin in pins:
+        follows_torch = tag and pin.name in ("torchvision", "torchaudio") and pin.version
+        tagged.append(replace(pin, specifier=f"{public(pin.specifier)}+{tag}") if follows_torch else pin)
+    return tagged
+
+
+def _from_pypi(pin: Pin) -> Pin:
+    return replace(pin, specifier=public(pin.specifier), variant=None, index=None)
 
 
 def _before(name: str, version: str) -> Pin:
