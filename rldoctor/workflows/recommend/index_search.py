@@ -14,6 +14,7 @@ from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.diagnose.preinstall.prediction import predict
 from rldoctor.diagnose.preinstall.resolution import Resolution, SpecResolver
 from rldoctor.diagnose.preinstall.vetting import vet_forecast
+from rldoctor.hardware.frameworks.torch import COMPANIONS
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.findings import Finding
 from rldoctor.model.requirements import public
@@ -149,7 +150,7 @@ def _with_torchs_tag(pins: list[Pin]) -> list[Pin]:
     tag = next((pin.specifier.partition("+")[2] for pin in pins if pin.name == "torch"), "")
     tagged = []
     for pin in pins:
-        follows_torch = tag and pin.name in ("torchvision", "torchaudio") and pin.version
+        follows_torch = tag and pin.name in COMPANIONS and pin.version
         tagged.append(replace(pin, specifier=f"{public(pin.specifier)}+{tag}") if follows_torch else pin)
     return tagged
 
