@@ -31,6 +31,7 @@ class Need:
     file: str = ""  # relative to the project's folder
     line: int = 0
     editable: bool = False  # its folder is to be used in place, and not copied
+    is_firm: bool = False  # the user asked for it, so no search may depart from it
 
     @property
     def version(self) -> str | None:

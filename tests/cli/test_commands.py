@@ -20,7 +20,7 @@ from rldoctor.installers.uv import run_uv
         (("check", "--offline", "--file", "absent.txt"), "absent.txt"),
         (("check", "--gpu", "Voodoo 3"), "sm_86"),
         (("check", "--ray", "127.0.0.1:1", "--gpu", "T4"), "own card"),
-        (("check", "--run", "python train.py | tee log"), "no shell"),
+        (("check", "--run", "python 'train.py"), "cannot be split"),
         (("bench", "--agent", "ppo"), "dqn, c51"),
         (("bench", "--steps", "0"), "--steps"),
         (("train", "--time-limit", "soon"), "11h30m"),
@@ -57,7 +57,9 @@ def test_fail_on_warning(env):
 def test_fail_on_unknown_refuses_what_was_not_judged(tmp_path):
     file = tmp_path / "requirements.txt"
     file.write_text("a-package-outside-the-tables")
-    statuses = [rldoctor("check", file, "--fail-on", severity).returncode for severity in ("warning", "unknown")]
+    statuses = [
+        rldoctor("check", file, "--offline", "--fail-on", severity).returncode for severity in ("warning", "unknown")
+    ]
     assert statuses == [0, 1]
 
 

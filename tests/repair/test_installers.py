@@ -64,7 +64,7 @@ def test_the_cure_for_condas_package_is_condas_command():
     saved = snapshot(package("six", "1.0", installer="conda"), conda=[CondaPackage("six", "1.0", "conda-forge", "six")])
     (line,) = cure(saved, reinstall=("six",))
     assert line.startswith("conda install")
-    assert line.endswith("--channel conda-forge --force-reinstall six==1.0")
+    assert line.endswith("--channel conda-forge --override-channels --force-reinstall six==1.0")
 
 
 @linux_only

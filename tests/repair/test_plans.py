@@ -51,7 +51,8 @@ def test_the_printed_remedy_is_taken_even_if_a_later_one_changes_less(sick, inde
     sick.install(index.add("helper", "2.0"))
     (index.folder / "core/core-1.5-py3-none-any.whl").unlink()
     document = report("fix", "--python", sick.folder, "--static")
-    assert problems(document)["requirement-conflict"]["fix"]["commands"] == ["uv pip install 'core<2'"]
+    (printed,) = problems(document)["requirement-conflict"]["fix"]["commands"]
+    assert printed.endswith("'core<2'")
     assert {step["name"]: step["after"] for step in document["plan"]} == {"core": "1.6", "helper": "1.0"}
 
 

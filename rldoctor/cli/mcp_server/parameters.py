@@ -22,6 +22,7 @@ Platform = Annotated[Literal["linux", "windows", "macos"] | None, Field(descript
 Files = Annotated[
     list[str], Field(min_length=1, description="Requirements, project, lock, conda, Docker or compose files.")
 ]
+Offline = Annotated[bool, Field(description="Judge from the tables alone, and do not ask the package index.")]
 Packages = Annotated[list[str], Field(min_length=1, description='Such as ["torch", "stable-baselines3"].')]
 
 Log = Annotated[str | None, Field(description="The text of an error log, a traceback or an environment report.")]

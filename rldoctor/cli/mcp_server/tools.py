@@ -66,9 +66,10 @@ async def vet_files(
     driver: given.Driver = None,
     python_version: given.PythonVersion = None,
     platform: given.Platform = None,
+    offline: given.Offline = False,
 ) -> Report:
     """Say what would go wrong if these files were installed on this machine or a described one. It runs no code."""
-    options: Options = {"file": files, **_machine(gpu, driver, python_version, platform)}
+    options: Options = {"file": files, "offline": offline, **_machine(gpu, driver, python_version, platform)}
     return await run(Call("check", options, folder=folder), Report, context)
 
 

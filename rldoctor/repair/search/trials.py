@@ -109,8 +109,9 @@ class TrialRunner:
         return [need for need in self._project_bounds if not allows(need.specifier, after.get(need.name) or "")]
 
     def _check_bounds(self, plan: Plan) -> None:
-        if self.keeps_to_the_project and (crossed := self.crossed_bounds(plan)):
-            raise OutOfBoundsError(f"{crossed[0].place} asks for {crossed[0]}")
+        for need in self.crossed_bounds(plan):
+            if self.keeps_to_the_project or need.is_firm:
+                raise OutOfBoundsError(f"{need.place} asks for {need}")
 
     def with_edits(self, trial: Trial, edits: dict[str, str]) -> Trial:
         """Run the command with these texts in place of the user's files."""

@@ -58,7 +58,7 @@ class Acceptance:
         return Step("check", lambda _: command, verdicts.by_status, "check.json", usual_seconds=20, most_seconds=90)
 
     def _snapshot(self) -> Step:
-        command = self._rldoctor("snapshot")
+        command = [*RLDOCTOR, "snapshot", f"--python={self.python}"]
         return Step(
             "snapshot", lambda _: command, verdicts.by_status, "snapshot.json", usual_seconds=15, most_seconds=60
         )

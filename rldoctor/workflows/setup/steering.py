@@ -59,7 +59,7 @@ def _need(text: str) -> Need:
     needs = needs_of([pin], nowhere) if pin else []
     if not needs:
         raise UsageError(f"--with takes a requirement such as 'gym==0.21.0', a URL or a folder, and {text!r} is none")
-    return replace(needs[0], file="--with")
+    return replace(needs[0], file="--with", is_firm=True)
 
 
 def _day(text: str | None) -> date | None:

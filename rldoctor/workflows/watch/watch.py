@@ -128,8 +128,11 @@ def watch_process(pid: int, seconds: float | None, goal_steps: int | None = None
 
 def _records_of(process: psutil.Process) -> Records | None:
     """The process may be the run itself, or the `watch` that started it."""
+    candidates = [process]
     with contextlib.suppress(psutil.Error):
-        for candidate in [process, *process.children()]:
+        candidates += process.children()
+    for candidate in candidates:
+        with contextlib.suppress(psutil.Error):  # a child may have ended
             if folder := candidate.environ().get("RLDOCTOR_OBSERVER"):
                 return Records(Path(folder))
     return None

@@ -82,7 +82,9 @@ async def test_the_reading_tools_diagnose_and_change_nothing(sick, tmp_path):
         assert from_file["findings"][0]["id"] == explained["findings"][0]["id"]
         assert (await result_of(client, "explain", finding_id="gpu-shared"))["findings"][0]["id"] == "gpu-shared"
 
-        vetted = await result_of(client, "vet_files", files=["requirements.txt"], folder="project", gpu="none")
+        vetted = await result_of(
+            client, "vet_files", files=["requirements.txt"], folder="project", gpu="none", offline=True
+        )
         assert "opencv" in vetted["findings"][0]["cause"]
     assert contents(sick.folder) == before
 

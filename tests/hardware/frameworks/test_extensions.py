@@ -85,7 +85,7 @@ def test_a_wheel_that_is_on_no_index_is_planned_and_fetched_by_its_url(env, inde
     plan = make_plan(before, [Finding("error", "", "", repair("", remedy))])
     assert [(change.after, change.pin) for change in plan.changes] == [("2.0", remedy.require[0])]
     assert str(env.site / "ops/__init__.py") in stage(
-        jobs_of(plan, before).pip, (), before.interpreter, str(tmp_path / "staged")
+        jobs_of(plan, before).pip, remedy, before.interpreter, str(tmp_path / "staged")
     )
 
 

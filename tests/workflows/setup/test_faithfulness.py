@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import report
+from support import report, rldoctor
 from support.drift import publish
 from support.projects import commit
 
@@ -73,12 +73,14 @@ def test_a_notebook_is_read_as_code_and_run_as_the_command(clone, index):
     assert "plotter" in document["packages"]
 
 
-def test_a_version_in_the_readmes_prose_is_used(clone):
-    paper = clone(needs=["agent", "core"], **{"README.md": "# Paper\n\nKnown dependencies: core (1.1).\n"})
-    assert report("setup", paper, *RUN, status=0)["packages"]["core"] == "1.1"
+def test_a_version_in_the_readmes_prose_is_used(clone, index):
+    for version in ("0.10.5", "0.21.0"):
+        publish(index, "gym", version, day="2020-01-01")
+    paper = clone(needs=["gym"], train="import gym\n", **{"README.md": "Known dependencies: OpenAI gym (0.10.5).\n"})
+    assert report("setup", paper, *RUN, status=0)["packages"]["gym"] == "0.10.5"
 
 
 def test_without_a_command_the_readmes_is_offered_and_not_run(clone):
     readme = "Train with:\n\n```sh\npython train.py --seed 3\n```\n"
     paper = clone(train="if __name__ == '__main__':\n    raise SystemExit(1)\n", **{"README.md": readme})
-    assert "python train.py --seed 3" in json.dumps(report("setup", paper, "--yes", status=0))
+    assert "python train.py --seed 3" in rldoctor("setup", paper, "--yes").stdout

@@ -144,7 +144,7 @@ def test_where_nothing_can_use_the_card_the_cpu_is_offered(clone, index):
     paper = clone(needs=["torch==2.5.1"], train="import torch\n")
     refusal = problems(report("setup", paper, *RUN, "--gpu", "RTX 5090", "--driver", "570.86", status=1))
     offered = shlex.split(refusal["setup-no-gpu-build"]["fix"]["commands"][0])[1:]
-    assert report(*offered)["packages"]["torch"] == "2.5.1"
+    assert report(*offered, "--yes")["packages"]["torch"] == "2.5.1"
 
 
 def test_a_jaxlib_that_the_index_has_deleted_comes_from_jax_s_archive(clone, index, tmp_path):

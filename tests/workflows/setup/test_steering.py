@@ -41,7 +41,7 @@ def test_a_second_setup_keeps_what_was_mended_by_hand(clone, index):
     publish(index, "private-kit", "1.0", day="2020-01-01")
     paper = clone(train="import importlib\nassert importlib.util.find_spec('private' + '_kit')\n")
     assert not report("setup", paper, *RUN, "--budget", "20s", status=1)["ready"]
-    (unfinished,) = paper.glob(".venv*unfinished")
+    (unfinished,) = paper.absolute().glob(".venv*unfinished")
     run_uv(["pip", "install", f"--python={unfinished / 'bin/python'}", "private-kit"])
     assert report("setup", paper, *RUN, status=0)["ready"]
     assert subprocess.run([paper / ".venv/bin/python", "-c", "import private_kit"]).returncode == 0
@@ -72,7 +72,7 @@ def test_an_index_that_refuses_stops_it_and_costs_no_pin(clone, index):
 
 
 def test_dead_pins_are_left_out_together(clone, index):
-    dead = [f"tool{number}" for number in range(12)]
+    dead = [f"tool{number}" for number in range(20)]
     for name in dead:
         publish(index, name, "1.0", day="2020-01-01")
     document = report("setup", clone(needs=["agent", *(f"{name}==0.0.99" for name in dead)]), *RUN, status=0)
