@@ -65,6 +65,8 @@ def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Fi
             (earlier if is_specific else rest).append(as_finding(match))
         elif is_specific:
             fatal.append(as_finding(match))
+        elif blame.absence:  # a missing name explains itself
+            fatal.append(_with_caller(match, blame, named))
         else:
             fatal_but_general.append(_with_caller(match, blame, named))
     reading = None if final else _general_reading(blame, named)

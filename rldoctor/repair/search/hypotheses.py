@@ -54,8 +54,9 @@ class Hypotheses:
         if blame.is_plain_bug or blame.failure.obstacle:
             return
         signatures = [match.signature for match in recognise(blame.failure) if not match.signature.guess]
+        in_use = {*self._trial.imported, *blame.failure.distributions}  # the failure may have cut an import short
         for signature in signatures:
-            yield from self._settings(variables.prescribed_by(signature, self._trial.imported, self._prefix))
+            yield from self._settings(variables.prescribed_by(signature, in_use, self._prefix))
         yield from self._settings(variables.named_by_the_error(blame.failure))
         if blame.is_circumstance:
             return
