@@ -42,15 +42,19 @@ def graphics_driver_hidden(case: Case) -> Iterator[Finding]:
         if not too_old or tried.works:
             continue
         severity: Severity = "warning"
-        if case.snapshot.run:
-            severity = "error" if _command_failed_to_draw(case) else "info"
+        packages, run = [tried.library, "pyopengl"], case.snapshot.run
+        if run and run.failure and _command_failed_to_draw(case):
+            severity = "error"
+            packages += run.failure.distributions  # a wrapper such as gymnasium raises the error anew as its own
+        elif run:
+            severity = "info"
         cause = (
             f"{too_old['user']} is a part of the system's graphics driver and needs {too_old['version']}. "
             f"{too_old['library']} is loaded in place of the system's, and lacks that."
         )
         fix = upgrade_with_conda(too_old["library"], case) or advice("update that library, or take it off the path")
         title = f"An old {too_old['library'].rpartition('/')[2]} keeps OpenGL's driver from loading"
-        yield Finding(severity, title, cause, fix, (tried.driver_error,), (tried.library, "pyopengl"))
+        yield Finding(severity, title, cause, fix, (tried.driver_error,), tuple(dict.fromkeys(packages)))
         return
 
 
