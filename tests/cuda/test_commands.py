@@ -132,3 +132,38 @@ def test_a_release_that_moves_the_work_to_the_cpu_is_no_cure(card, tmp_path, req
     publish(index, "sim", "3.0", "DEVICE = 'cuda'", day="2022-01-01")
     write("train.py", LEARNS_ON)
     assert moved(with_run("fix", env.install("sim"), "--static", env=card)) == {"sim": "1.0"}
+
+
+TRAINS_ON = """
+    import os, time, gymnasium, torch
+    device, width = os.environ["DEVICE"], int(os.environ["WIDTH"])
+    world, network = gymnasium.make("CartPole-v1"), torch.nn.Linear(width, width, device=device)
+    optimizer, batch = torch.optim.SGD(network.parameters(), 0.0), torch.ones(64, width, device=device)
+    world.reset()
+    began = time.monotonic()
+    while time.monotonic() - began < 3:
+        if world.step(0)[2]:
+            world.reset()
+        network(batch).sum().backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("device", "width", "causes"),
+    [("cpu", 1024, {"slow-model-on-cpu"}), ("cuda", 16, {"slow-small-network"}), ("cuda", 1024, set())],
+)
+def test_watch_says_where_the_network_belongs(cuda_torch, card, device, width, causes):
+    write("train.py", TRAINS_ON)
+    variables = {**card, "DEVICE": device, "WIDTH": str(width), "OMP_NUM_THREADS": "1"}
+    done = rldoctor("watch", "--format=json", "--", cuda_torch.python, "train.py", env=variables)
+    assert {id for id in ids(json.loads(done.stdout)) if id.startswith("slow-")} == causes
+
+
+def test_watch_names_the_line_that_waits_for_the_gpu(cuda_torch, card):
+    waits = TRAINS_ON + "        total = sum(batch[0, 0].item() for _ in range(2000))\n"
+    write("train.py", waits)
+    variables = {**card, "DEVICE": "cuda", "WIDTH": "512"}
+    done = rldoctor("watch", "--format=json", "--", cuda_torch.python, "train.py", env=variables)
+    (wait,) = (each for each in json.loads(done.stdout)["findings"] if each["id"] == "slow-gpu-wait")
+    assert "train.py, line 12" in wait["cause"]

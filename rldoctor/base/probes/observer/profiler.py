@@ -62,9 +62,10 @@ def _look(_: object) -> None:
 
 
 def _sample() -> None:
-    last = _now()
+    last = began = _now()
+    timed_before = _timed_seconds()
+    given_to_steps = given_to_the_rest = 0.0
     while not record.facts["ended"]:
-        due = _now() + _INTERVAL
         _sleep(_INTERVAL)
         frames = sys._current_frames()
         kind, stack = _stack_of(frames.pop(_state["thread"], None))
@@ -73,13 +74,28 @@ def _sample() -> None:
         now = _now()
         if kind == _COMPILES:
             _state["last_compiled"] = now
-        elif kind < _DRAWS and counts.last_step_ended > due:  # it was due within a step, and had to wait
-            kind, stack = _STEPS, next(iter(list(_state["step_sites"])), stack)
-        samples, key = _state["samples"], (kind, stack)
-        if key not in samples and len(samples) >= _MOST_STACKS:
-            key = (kind, stack[:3])
-        samples[key] = samples.get(key, 0.0) + now - last
+        if kind >= _DRAWS:
+            given_to_steps += _add(kind, stack, now - last)
+        else:
+            # This sample stands for the time since the last such one, less the steps, which it may have waited for.
+            timed = _timed_seconds() - timed_before
+            given_to_the_rest += _add(kind, stack, now - began - timed - given_to_the_rest)
+            given_to_steps += _add(_STEPS, next(iter(list(_state["step_sites"])), ()), timed - given_to_steps)
         last = now
+
+
+def _timed_seconds() -> float:
+    return counts.environment_seconds - counts.rendering_in_steps_seconds + counts.rendering_seconds
+
+
+def _add(kind: int, stack: "tuple[tuple[str, int, str], ...]", seconds: float) -> float:
+    if seconds <= 0:
+        return 0.0
+    samples, key = _state["samples"], (kind, stack)
+    if key not in samples and len(samples) >= _MOST_STACKS:
+        key = (kind, stack[:3])
+    samples[key] = samples.get(key, 0.0) + seconds
+    return seconds
 
 
 def _choose_switch_interval(other_frames: "dict[int, Any]") -> None:
