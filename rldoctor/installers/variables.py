@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from rldoctor.base.errors import UsageError
 from rldoctor.base.text.reading import peek
 from rldoctor.model.snapshot import Interpreter
 
@@ -17,6 +18,8 @@ _READ_BEFORE_PYTHON_STARTS = ("LD_", "DYLD_", "PYTHON")
 
 def saved_variables(interpreter: Interpreter) -> dict[str, str]:
     text = peek(Path(interpreter.site[0], VARIABLES_FILE)) if interpreter.site else ""
+    if (found := re.match(r"#.* in format (\d+)", text)) and found[1] != "1":
+        raise UsageError(f"{VARIABLES_FILE} in {interpreter.prefix} was written by a newer rldoctor; upgrade it")
     try:
         return dict(ast.literal_eval(pair) for pair in _LINE.findall(text))
     except (ValueError, SyntaxError):  # it was edited by hand

@@ -37,3 +37,8 @@ def duration(seconds: float) -> str:
     if seconds >= 5400:
         return f"{seconds / 3600:.1f} hours"
     return f"{seconds / 60:.0f} minutes" if seconds >= 90 else f"{seconds:.0f} s"
+
+
+def figure(value: float) -> str:
+    """Write a measured number without needless digits: 1,310, or 4.2, or 0.031."""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

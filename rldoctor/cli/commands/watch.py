@@ -17,7 +17,10 @@ def watch(
     command: Annotated[list[str] | None, Argument(metavar="[-- CMD]", help="Your training command.")] = None,
     pid: Annotated[int | None, Option(min=1, metavar="N", help="Attach to a running process instead.")] = None,
     duration: Annotated[
-        str | None, Option(metavar="TIME", help="With --pid: how long to watch. Default: until it ends, or Ctrl-C.")
+        str | None,
+        Option(
+            metavar="TIME", help="With --pid: how long to look. Default: 3s if watch started it, else until Ctrl-C."
+        ),
     ] = None,
     goal_steps: Annotated[
         str | None, Option(metavar="N", help="Say how long this many steps take, such as 10M.")

@@ -60,6 +60,7 @@ class Record:
     stacks: list[Stack]  # the main thread's comes first
     deaths: list[dict[str, Any]] = field(default_factory=list)
     killed_children: list[int] = field(default_factory=list)
+    lineage: list[int] = field(default_factory=list)  # the ids of the Python processes above it
     observer_thread: int | None = None
     stacks_signal: int | None = None
     profile: dict[str, Any] | None = None  # probes/observer/profiler.py writes it
@@ -112,7 +113,7 @@ class Records:
 
     def is_a_vector_worker(self, record: Record) -> bool:
         """Such a process takes the very steps that its parent has counted."""
-        return any(above.counts["vector_steps"] for above in self.ancestors(record))
+        return any(self._by_pid[pid].counts["vector_steps"] for pid in record.lineage if pid in self._by_pid)
 
     def steps_per_second(self) -> float | None:
         """Add up the speeds of the processes that step, each from its first step to its last."""

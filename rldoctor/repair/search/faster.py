@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import median
 
 from rldoctor.base.system import processes
+from rldoctor.base.text.quantities import figure
 from rldoctor.base.text.wording import listed
 from rldoctor.diagnose.diagnosis import Diagnosis
 from rldoctor.diagnose.trial.running import run_trial
@@ -14,17 +15,17 @@ from rldoctor.installers.variables import can_be_saved, with_settings
 from rldoctor.model.failure import Command, Run
 from rldoctor.model.findings import Finding, Remedy, Severity, advice, repair
 from rldoctor.model.report import Report
-from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
 from rldoctor.repair.plan import Plan, plan_of
 
 Settings = tuple[str, ...]
 _ROUNDS, _LEAST_GAIN = 3, 1.15  # every trial with a setting must beat every trial without it by this much
-_LONGEST_TRIAL_SECONDS = 15.0
+_SHARE_OF_THE_BUDGET = 0.7  # the rest is for starting each trial
 
 
 class SpeedPlanner:
     def __init__(self, command: Command, say: Callable[[str], None], budget: float) -> None:
-        self._command = replace(command, seconds=min(command.seconds, _LONGEST_TRIAL_SECONDS))
+        self._command = command
         self._say, self._budget = say, budget
         self._speeds: dict[Settings, list[float]] = {}
         self._finding: Finding | None = None
@@ -38,8 +39,16 @@ class SpeedPlanner:
             cause = "No steps of an environment were counted, so there is no speed to compare."
             self._finding = Finding("unknown", "The speed could not be measured", cause, id="faster-not-found")
             return Plan()
+        if run.outcome == "training" and not run.updates and not set(FRAMEWORKS).isdisjoint(run.imported):
+            cause = "It had not begun to learn, and what speeds its first steps up might slow its updates down."
+            fix = advice("give --run-for enough time for it to start learning")
+            self._finding = Finding("unknown", "The speed could not be measured", cause, fix, id="faster-not-found")
+            return Plan()
+        ideas = list(_ideas(snapshot, run))
+        affordable = _SHARE_OF_THE_BUDGET * self._budget / (_ROUNDS * (1 + len(ideas)))
+        self._command = replace(self._command, seconds=min(self._command.seconds, affordable))
         with processes.time_limit(self._budget):
-            best = self._fastest(snapshot, list(_ideas(snapshot, run)))
+            best = self._fastest(snapshot, ideas)
         if not best:
             self._finding = self._nothing_found()
             return Plan()
@@ -68,20 +77,26 @@ class SpeedPlanner:
                 if processes.time_left() <= 0:
                     self._is_cut_short = True
                     return None
-            ideas = [idea for idea in ideas if min(self._speeds[idea]) > _LEAST_GAIN * max(self._speeds[()]) > 0]
+            plain = self._speeds.get((), [0.0])
+            if not min(plain):
+                return None  # a command that works only sometimes proves nothing
+            ideas = [idea for idea in ideas if min(self._speeds[idea]) > _LEAST_GAIN * max(plain)]
         return max(ideas, key=lambda idea: median(self._speeds[idea]), default=None)
 
     def _speed(self, snapshot: Snapshot, settings: Settings) -> float:
         variables = with_settings(os.environ, settings)
         run = run_trial(self._command, snapshot.interpreter, snapshot.distributions, variables)
-        speed = run.steps_per_second if run.works and run.steps_per_second else 0.0
-        self._say(f"{listed(settings) or 'as it is'}: {speed:,.0f} steps a second")
+        has_learned = bool(run.updates) or not (snapshot.run and snapshot.run.updates)
+        speed = run.steps_per_second if run.works and run.steps_per_second and has_learned else 0.0
+        self._say(f"{listed(settings) or 'as it is'}: {figure(speed)} steps a second")
         return speed
 
     def _gain(self, best: Settings) -> Finding:
         with_it, without = median(self._speeds[best]), median(self._speeds[()])
-        cause = f"It takes {with_it:,.0f} steps a second with {listed(best)}, against {without:,.0f}."
+        cause = f"It takes {figure(with_it)} steps a second with {listed(best)}, against {figure(without)}."
         cause += f" Those are the medians of {_ROUNDS} interleaved trials each."
+        if "CACHE_DIR" in best[0]:
+            cause += " The cache saves compiling at the start, so a long run gains less."
         fix = repair(f"set {listed(best)} for this environment", Remedy(variables=best))
         if not all(map(can_be_saved, best)):
             fix = advice("your shell sets another value, so that is yours to change", *variable_lines(best))
@@ -112,4 +127,4 @@ def _ideas(snapshot: Snapshot, run: Run) -> Iterator[Settings]:
         yield ("MUJOCO_GL=egl",)
     if "jax" in run.imported and "JAX_COMPILATION_CACHE_DIR" not in variables:
         cache = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jax")
-        yield f"JAX_COMPILATION_CACHE_DIR={cache}", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0"
+        yield (f"JAX_COMPILATION_CACHE_DIR={cache}",)

@@ -92,9 +92,11 @@ class Workplace:
         """Give None if no earlier `setup` got as far as a whole environment."""
         try:
             record, installed = json.loads(peek(self.folder / _RECORD)), self._installed()
-            python, recorded = record["python"], dict(record["packages"])
-        except (ValueError, KeyError, TypeError, UsageError):
+        except (ValueError, UsageError):
             return None
+        if record.get("format") != _RECORD_FORMAT:
+            raise UsageError(f"{self.folder} was left by a newer rldoctor; upgrade, or delete that folder")
+        python, recorded = record["python"], dict(record["packages"])
         ours = [name for name, found in installed.items() if recorded.get(name) == _identity(found)]
         mended = [found for name, found in installed.items() if name not in ours]
         return Unfinished(python, ours, mended, [name for name in recorded if name not in installed])

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from rldoctor.base.text.quantities import duration
+from rldoctor.base.text.quantities import duration, figure
 from rldoctor.model.findings import Finding, Severity, advice
 from rldoctor.workflows.watch.profile import Line, Profile
-from rldoctor.workflows.watch.resources import Point, Resources, memory_left
+from rldoctor.workflows.watch.resources import Point, Resources
 
 _LEAST_SECONDS = 1.0  # a shorter profile is mostly noise
 _LARGE_SHARE, _NOTABLE_SHARE = 0.5, 0.25
@@ -82,7 +82,7 @@ def _simulator(profile: Profile, resources: Resources) -> Iterator[Finding]:
     if share < _LARGE_SHARE or not profile.steps:
         return
     each_step = share * profile.seconds / profile.steps
-    cause = f"The simulator takes {share:.0%} of the time, at {1000 * each_step:.2g} ms a step."
+    cause = f"The simulator takes {share:.0%} of the time, at {figure(1000 * each_step)} ms a step."
     if profile.stepping_processes <= 1 and cores > 1 and each_step >= _LEAST_SECONDS_A_STEP_FOR_WORKERS:
         way = _in_its_words(_IN_PARALLEL, profile, "one worker process for each of {count} cores").format(count=cores)
         cause += f" It runs in one process, and the job has {cores} cores. {_at_most(share * (1 - 1 / cores))}"
@@ -178,7 +178,7 @@ def memory_runs_out(points: list[Point], goal_steps: int | None) -> Finding | No
     growth = (last.memory - middle.memory) / (last.steps - middle.steps)
     if last.memory - middle.memory < 10e6 or not earlier / 2 < growth < 2 * earlier:
         return None
-    steps_left = memory_left() / growth
+    steps_left = last.memory_left / growth
     seconds_left = steps_left * (last.seconds - middle.seconds) / (last.steps - middle.steps)
     is_before_the_goal = last.steps + steps_left < goal_steps if goal_steps else seconds_left < 3600
     if not is_before_the_goal:

@@ -3,7 +3,7 @@
 import os
 from itertools import pairwise
 
-from rldoctor.base.text.quantities import duration
+from rldoctor.base.text.quantities import duration, figure
 from rldoctor.base.text.wording import counted, listed
 from rldoctor.model.report import Curve, Table
 from rldoctor.workflows.watch.profile import Profile
@@ -41,7 +41,7 @@ def summary(profile: Profile, goal_steps: int | None) -> str:
     rates = []
     for count, noun in ((profile.steps, "step"), (profile.updates, "update")):
         if count:
-            rates.append(f"{counted(count, noun)} ({count / profile.seconds:,.0f} a second)")
+            rates.append(f"{counted(count, noun)} ({figure(count / profile.seconds)} a second)")
     sentences = [f"It took {listed(rates)} in {duration(profile.seconds)}."] if rates else []
     sentences.append(f"The largest share of the time is `{profile.bottleneck}`.")
     if seconds := seconds_to_goal(profile, goal_steps):

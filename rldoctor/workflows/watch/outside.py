@@ -21,7 +21,7 @@ _FRAME = re.compile(r"(\S+) \((.+):(\d+)\)")
 _SIGNS = {
     "compiling": r"jax/_src/(compiler|interpreters/(mlir|partial_eval))\.py|_dynamo/convert_frame|func_graph\.py",
     "rendering": r"(^|;)render \(",
-    "environment": r"(^|;)(step|step_wait|reset) \([^;]*(gym|dm_control|pettingzoo|vec_env|env)[^;]*\)",
+    "environment": r"(^|;)(step|step_wait|reset) \((?![^;]*-packages/(torch|jax|keras|tensorflow|optax)/)",
     "learning": r"torch/(autograd|optim)/|eager/backprop|(^|;)_?(train_step|update|backward) \(|train \([^;]*baselines",
     "acting": r"-packages/(torch|jax|tensorflow|keras)/",
 }

@@ -93,7 +93,7 @@ def read_profile(records: Records) -> Profile | None:
 
     facts, counts = [record.profile or {} for record in leaders], records.counts()
     return Profile(
-        seconds=max(fact["seconds"] for fact in facts),
+        seconds=_seconds_of_all(leaders),
         shares=as_shares(seconds),
         lines=slowest_lines(samples),
         steps=counts.steps or None,
@@ -105,10 +105,32 @@ def read_profile(records: Records) -> Profile | None:
         has_window=bool(_total(profiled, "has_window")),
         compilations=sum(fact["compilations"] for fact in facts),
         compiled_to_the_end=any(fact["last_compiled"] > 0.75 * fact["seconds"] for fact in facts),
-        torch_threads=sum(fact["torch_threads"] or 0 for fact in facts),
+        torch_threads=_most_threads_at_once(leaders),
         parameters=max(record.counts["parameters"] for record in leaders),
         gpu_waits=[line for line in slowest_lines(samples, own=False) if _WAITS_FOR_THE_GPU.search(line.code)],
     )
+
+
+def _span(record: Record) -> tuple[float, float]:
+    assert record.profile
+    return record.time - record.profile["seconds"], record.time
+
+
+def _seconds_of_all(records: list[Record]) -> float:
+    """Processes may run side by side, or one after another, as in a loop over seeds."""
+    seconds, covered_until = 0.0, 0.0
+    for start, end in sorted(map(_span, records)):
+        seconds += max(end - max(start, covered_until), 0.0)
+        covered_until = max(covered_until, end)
+    return seconds
+
+
+def _most_threads_at_once(records: list[Record]) -> int:
+    most = 0
+    for moment, _ in map(_span, records):
+        running = [record for record in records if _span(record)[0] <= moment < _span(record)[1]]
+        most = max(most, sum((record.profile or {})["torch_threads"] or 0 for record in running))
+    return most
 
 
 def as_shares(seconds: dict[str, float]) -> dict[str, float]:

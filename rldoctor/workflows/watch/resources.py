@@ -23,6 +23,7 @@ class Point(NamedTuple):
     seconds: float
     steps: int
     memory: int  # in bytes, of all its processes
+    memory_left: float  # that it could still take at that moment
 
 
 class Resources:
@@ -69,33 +70,34 @@ class Resources:
                 self.renders_in_software = True
         if not memory:
             return  # it has just ended
-        cores, quota = len(allowed) or self.cores, _cpu_quota()
+        cores, quota = len(allowed) or self.cores, _cpu_quota(root.pid)
         self.cores, self.is_limited_by_quota = min(cores, quota), quota < cores
         if self._records:
             self._records.refresh()
-        self.points.append(Point(seconds, self._records.counts().steps if self._records else 0, memory))
+        steps = self._records.counts().steps if self._records else 0
+        self.points.append(Point(seconds, steps, memory, _memory_left(root.pid)))
         if self._on_point:
             self._on_point(self)
 
 
-def memory_left() -> float:
+def _memory_left(pid: int) -> float:
     """Give the bytes that the job can still take, from the machine or within its container's or Slurm's limit."""
     left = float(psutil.virtual_memory().available)
-    for group in _own_cgroups():
+    for group in _cgroups_of(pid):
         limit, facts = peek(group / "memory.max").strip(), peek(group / "memory.stat").split()
         if limit.isdigit() and "anon" in facts:
             left = min(left, int(limit) - int(facts[facts.index("anon") + 1]))
     return left
 
 
-def _cpu_quota() -> float:
-    pairs = [peek(group / "cpu.max").split() for group in _own_cgroups()]
+def _cpu_quota(pid: int) -> float:
+    pairs = [peek(group / "cpu.max").split() for group in _cgroups_of(pid)]
     pairs.append([peek(_CGROUPS / f"cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")])
     quotas = [int(pair[0]) / int(pair[1]) for pair in pairs if len(pair) == 2 and all(map(str.isdigit, pair))]
     return min(quotas, default=math.inf)
 
 
-def _own_cgroups() -> list[Path]:
-    """A limit on any group above ours binds us too."""
-    own = _CGROUPS / peek("/proc/self/cgroup").rpartition("0::")[2].strip().lstrip("/")
+def _cgroups_of(pid: int) -> list[Path]:
+    """A limit on any group above the process's own binds it too."""
+    own = _CGROUPS / peek(f"/proc/{pid}/cgroup").rpartition("0::")[2].strip().lstrip("/")
     return [group for group in (own, *own.parents) if group.is_relative_to(_CGROUPS)]

@@ -110,6 +110,7 @@ def watch_process(pid: int, seconds: float | None, goal_steps: int | None = None
     records = _records_of(process)
     limit = seconds or (_SECONDS_FOR_AN_OBSERVED_RUN if records else math.inf)
     resources, seen = Resources(records), None
+    resources.load_before = 0.0  # the machine's load now includes this run's own, so it says nothing of other jobs
     with Monitor(_INTERVAL) as monitor, contextlib.suppress(KeyboardInterrupt, psutil.Error):
         started = time.time()
         monitor.follow(pid)

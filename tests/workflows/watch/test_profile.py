@@ -12,7 +12,7 @@ from support.trials import write
 
 from rldoctor.workflows.watch.causes import find_causes, memory_runs_out
 from rldoctor.workflows.watch.profile import SHARES, Line, Profile
-from rldoctor.workflows.watch.resources import Point, Resources, memory_left
+from rldoctor.workflows.watch.resources import Point, Resources
 
 pytestmark = linux_only
 WORLD = """
@@ -54,18 +54,27 @@ def test_a_slow_simulator_is_named_with_the_time_to_the_goal():
     assert document["seconds_to_goal"] == pytest.approx(1e6 / profile["steps_per_second"], rel=0.01)
 
 
-def test_steps_in_workers_are_counted_once():
-    document = watched("""
-        import gymnasium
+@pytest.mark.parametrize("way", ["fork", "forkserver", "spawn"])
+def test_steps_in_workers_are_counted_once(way):
+    document = watched(f"""
+        import functools, gymnasium
         from world import World
-        worlds = gymnasium.vector.AsyncVectorEnv([lambda: World(0.02)] * 2)
-        worlds.reset()
-        for _ in range(70):
-            worlds.step([0, 0])
-        worlds.close()
+        if __name__ == "__main__":
+            worlds = gymnasium.vector.AsyncVectorEnv([functools.partial(World, 0.02)] * 2, context="{way}")
+            worlds.reset()
+            for _ in range(70):
+                worlds.step([0, 0])
+            worlds.close()
     """)
     assert (document["profile"]["steps"], document["profile"]["bottleneck"]) == (140, "environment")
     assert problems(document) == {}
+
+
+def test_runs_that_follow_each_other_add_up_their_time():
+    write("seed.py", "from world import World\nworld = World(0.02)\nfor _ in range(25):\n    world.step(0)\n")
+    profile = watched("import subprocess, sys\nfor _ in range(3):\n    subprocess.run([sys.executable, 'seed.py'])\n")
+    assert profile["profile"]["steps"] == 75
+    assert profile["profile"]["steps_per_second"] <= 50
 
 
 def test_a_window_is_named():
@@ -162,10 +171,10 @@ def test_only_a_large_network_is_sent_to_the_gpu():
 
 def test_memory_is_said_to_run_out_only_if_it_keeps_growing_and_the_goal_is_beyond():
     def run(memory_at):
-        return [Point(float(second), 100 * second, memory_at(second)) for second in range(1, 61)]
+        return [Point(float(second), 100 * second, memory_at(second), 1e9) for second in range(1, 61)]
 
     steady, filled = run(lambda second: 5e6 * second), run(lambda second: 5e6 * min(second, 30))
-    beyond = int(2 * memory_left() / 5e4) + 6000
+    beyond = 100_000
     assert memory_runs_out(steady, beyond).id == "memory-runs-out"
     assert memory_runs_out(steady, 6100) is None
     assert memory_runs_out(filled, beyond) is None

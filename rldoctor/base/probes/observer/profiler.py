@@ -18,6 +18,7 @@ if MYPY:
 
 _INTERVAL, _MOST_STACKS, _MOST_SITES = 0.011, 1500, 16  # an odd interval keeps out of step with the program's own
 _USUAL_SWITCH_INTERVAL, _QUICK_SWITCH_INTERVAL = 0.005, 0.0001
+_DEEPEST_STACK = 60
 _FRAMEWORKS = ("/torch/", "/jax/", "/jaxlib/", "/tensorflow/", "/keras/", "/tf_keras/", "/flax/", "/optax/", "/haiku/")
 _COMPILING = (
     "/jax/_src/compiler.py",
@@ -33,15 +34,22 @@ _WAITING = ("/threading.py", "/selectors.py", "/queue.py", "/multiprocessing/con
 _PLAIN, _WAITS, _NETWORK, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(7)
 _KINDS = ("plain", "waiting", "network", "gradient", "compiling", "environment", "environment")
 _OURS = {"counted_step": _STEPS, "uncounted_reset": _STEPS, "timed_render": _DRAWS, "counted_update": _GRADIENT}
-_sleep, _now = time.sleep, time.perf_counter  # taken before gevent or a test can replace them
+# Taken now, before gevent or a test can replace them.
+_sleep, _now, _start_thread, _thread_id = time.sleep, time.perf_counter, _thread.start_new_thread, _thread.get_ident
 _kinds_of_files = {}  # type: dict[str, int]
 _state = {}  # type: dict[str, Any]
 
 
 def stand_by() -> None:
     tally.Inside.look = _look  # type: ignore[method-assign, assignment]
-    record.after_fork.append(_state.clear)
+    record.after_fork.append(_after_fork)
     record.before_saving.append(_publish)
+
+
+def _after_fork() -> None:
+    _state.clear()
+    if round(sys.getswitchinterval(), 4) == _QUICK_SWITCH_INTERVAL:
+        sys.setswitchinterval(_USUAL_SWITCH_INTERVAL)
 
 
 def _look(_: object) -> None:
@@ -50,15 +58,25 @@ def _look(_: object) -> None:
     try:
         is_first = not _state
         if is_first or (counts.first_step_began and not _state["step_sites"]):  # the profile starts at the first step
-            _state.update(began=_now(), thread=_thread.get_ident(), samples={}, step_sites=set(), last_compiled=0.0)
+            _state.update(began=_now(), thread=_thread_id(), samples={}, step_sites=set(), last_compiled=0.0)
             _state["compilations_before"] = counts.compilations
         if counts.first_step_began and len(_state["step_sites"]) < _MOST_SITES:
             _state["step_sites"].add(_stack_of(sys._getframe(2))[1])
         if is_first:
             record.wake()
-            _thread.start_new_thread(_sample, ())
+            if not _is_a_vector_worker():  # its owner's profile has its time
+                _start_thread(_sample, ())
+        elif _state["thread"] not in sys._current_frames():  # the thread that stepped first only warmed up
+            _state["thread"] = _thread_id()
     except Exception:  # the run is the user's, and goes on without a profile
         pass
+
+
+def _is_a_vector_worker() -> bool:
+    for file, _, function in _stack_of(sys._getframe())[1]:
+        if function.endswith("worker") and ("vec_env" in file or "vector" in file):
+            return True
+    return False
 
 
 def _sample() -> None:
@@ -100,7 +118,7 @@ def _add(kind: int, stack: "tuple[tuple[str, int, str], ...]", seconds: float) -
 
 def _choose_switch_interval(other_frames: "dict[int, Any]") -> None:
     """A short interval costs nothing while one thread works. Where several do, it would slow them, so it is undone."""
-    other_frames.pop(_thread.get_ident(), None)
+    other_frames.pop(_thread_id(), None)
     positions = {thread: (id(frame.f_code), frame.f_lasti) for thread, frame in other_frames.items()}
     others_rest = positions == _state.get("positions")
     _state["positions"] = positions
@@ -121,7 +139,7 @@ def _stack_of(frame: "Any") -> "tuple[int, tuple[tuple[str, int, str], ...]]":
         elif kind == _WAITS and stack:  # every thread's stack begins in that module
             kind = _PLAIN
         strongest, frame = max(strongest, kind), frame.f_back
-    return strongest, tuple(reversed(stack))
+    return strongest, tuple(reversed(stack[-_DEEPEST_STACK:]))
 
 
 def _kind_of_our_frame(frame: "Any") -> int:

@@ -15,6 +15,7 @@ if MYPY:
     from typing import Any, Callable
 
 _BEAT_SECONDS, _LONGEST_PAUSE, _DEEPEST_STACK, _MOST_THREADS = 0.25, 3.0, 200, 8
+_LINEAGE, _MOST_ANCESTORS = "RLDOCTOR_LINEAGE", 8
 # Taken now, before gevent, a test's mock or our own diversion of writes can replace them.
 _open, _write, _close, _replace, _getpid = os.open, os.write, os.close, os.replace, os.getpid
 _sleep, _now, _start_thread, _thread_id = time.sleep, time.time, _thread.start_new_thread, _thread.get_ident
@@ -50,6 +51,9 @@ def _begin_process(forked: bool) -> None:
     _own["is_awake"] = False
     facts.clear()
     facts.update(pid=pid, parent=os.getppid(), began=_now(), prefix=sys.prefix, forked=forked, ended=False)
+    # A fork server or a shell may stand between a worker and its owner, and neither writes a record.
+    facts["lineage"] = [int(word) for word in os.environ.get(_LINEAGE, "").split() if word.isdigit()][-_MOST_ANCESTORS:]
+    os.environ[_LINEAGE] = " ".join(map(str, facts["lineage"] + [pid]))
     if _own["is_trial"]:
         wake()
 
