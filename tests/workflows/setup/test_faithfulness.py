@@ -4,12 +4,10 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
 from support import report, rldoctor
 from support.drift import publish
 from support.projects import commit
 
-pytestmark = pytest.mark.uv_messages
 RUN = ("--yes", "--run", "python train.py")
 BACKEND = """
 import os, zipfile

@@ -39,10 +39,10 @@ def test_the_search_never_moves_what_the_user_chose(clone):
 
 def test_a_second_setup_keeps_what_was_mended_by_hand(clone, index):
     publish(index, "private-kit", "1.0", day="2020-01-01")
-    paper = clone(train="import importlib\nassert importlib.util.find_spec('private' + '_kit')\n")
+    paper = clone(train="import importlib.util\nassert importlib.util.find_spec('private' + '_kit')\n")
     assert not report("setup", paper, *RUN, "--budget", "20s", status=1)["ready"]
     (unfinished,) = paper.absolute().glob(".venv*unfinished")
-    run_uv(["pip", "install", f"--python={unfinished / 'bin/python'}", "private-kit"])
+    run_uv(["pip", "install", f"--python={unfinished / '.venv/bin/python'}", "private-kit"])
     assert report("setup", paper, *RUN, status=0)["ready"]
     assert subprocess.run([paper / ".venv/bin/python", "-c", "import private_kit"]).returncode == 0
 
