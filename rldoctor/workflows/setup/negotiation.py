@@ -76,10 +76,28 @@ class Negotiator:
         """Solve on the first of the best few Pythons on which the requirements can be met as they are."""
         for python in islice(self._pythons(minors), _MOST_PYTHONS):
             try:
+                self._check_for_wheels(wanted, python)
                 return self._solve(wanted, python)
             except ConflictError as conflict:
                 debug(f"no solution on Python {python.minor} as of {wanted.day}: {conflict.reason}")
         return None
+
+    def _check_for_wheels(self, wanted: Requirements, python: Python) -> None:
+        """Raise ConflictError at once if a compiled package has no wheel of that day for this Python.
+
+        The resolver would first build every old release of the other packages, in search of a way round.
+        """
+        query = self._without_what_is_set_aside(wanted).as_query(may_build=False)
+        compiled = [need for need in wanted.needs if need.name in query.wheels_only and not need.source]
+        if not compiled or not wanted.day:
+            return
+        alone = replace(query, requirements=list(map(requirement_line, compiled)), with_dependencies=False)
+        try:
+            resolve(alone, self._target(python))
+        except ConflictError:
+            raise
+        except UvError as error:  # the whole resolve meets it too, and knows what to do
+            debug(f"the wheels could not be looked up: {error}")
 
     def _pythons(self, minors: list[str]) -> Iterator[Python]:
         if self._supply:
