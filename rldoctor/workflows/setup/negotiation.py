@@ -93,7 +93,7 @@ class Negotiator:
             return
         alone = replace(query, requirements=list(map(requirement_line, compiled)), with_dependencies=False)
         try:
-            resolve(alone, self._target(python))
+            resolve(alone, self._by_version(python))
         except ConflictError:
             raise
         except UvError as error:  # the whole resolve meets it too, and knows what to do
@@ -111,8 +111,11 @@ class Negotiator:
         raise SetupError("No suitable Python was found", cause, advice("install one, or micromamba to fetch it with"))
 
     def _target(self, python: Python) -> Target:
-        version = self._plan.machine.interpreter(python.minor).version
-        return Target(python.executable) if python.executable else Target(version=version)
+        return Target(python.executable) if python.executable else self._by_version(python)
+
+    def _by_version(self, python: Python) -> Target:
+        """A query that may not build runs no interpreter, so it must be told the version."""
+        return Target(version=self._plan.machine.interpreter(python.minor).version)
 
     def _earliest(self, wanted: Requirements, minors: list[str], todays: Solution) -> Solution:
         """Releases get deleted, and a wheel may have come later than its source."""
@@ -203,9 +206,8 @@ class Negotiator:
 
     def _newest(self, need: Need, wanted: Requirements, python: Python) -> str | None:
         query = replace(wanted, needs=(need,)).as_query(may_build=False)
-        target = Target(version=self._plan.machine.interpreter(python.minor).version)
         try:
-            return resolve(replace(query, with_dependencies=False), target).versions.get(need.name)
+            return resolve(replace(query, with_dependencies=False), self._by_version(python)).versions.get(need.name)
         except BuildError as build:
             return build.version
         except ConflictError:

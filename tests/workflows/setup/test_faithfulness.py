@@ -82,3 +82,10 @@ def test_without_a_command_the_readmes_is_offered_and_not_run(clone):
     readme = "Train with:\n\n```sh\npython train.py --seed 3\n```\n"
     paper = clone(train="if __name__ == '__main__':\n    raise SystemExit(1)\n", **{"README.md": readme})
     assert "python train.py --seed 3" in rldoctor("setup", paper, "--yes").stdout
+
+
+def test_a_compiled_package_that_came_later_moves_the_day_no_further_than_it_must(clone, index):
+    for version, day in (("1.0", "2022-06-20"), ("2.0", "2025-01-01")):
+        publish(index, "scipy", version, day=day)
+    document = report("setup", clone(needs=["agent", "scipy"]), *RUN, status=0)
+    assert (document["packages"]["scipy"], document["packages"]["core"]) == ("1.0", "1.3")

@@ -253,14 +253,25 @@ def _observe_tensorflow_function(module: "Any") -> None:
     module.Function.__call__._rldoctor_counts = True
 
 
+def _applies_gradients(operation: "Any") -> bool:
+    """An optimiser's steps, such as ApplyAdam, lie a few groups down. The answer is kept on the object."""
+    if not hasattr(operation, "_rldoctor_learns"):
+        level, learns = [operation], False
+        for _ in range(5):
+            learns = learns or any("Apply" in member.type for member in level)
+            level = list({earlier for member in level for earlier in member.control_inputs})
+        operation._rldoctor_learns = learns
+    return bool(operation._rldoctor_learns)
+
+
 def _observe_session(session: "Any") -> None:
-    """In TensorFlow 1, an update is a run that fetches an operation, as opposed to values alone."""
+    """In TensorFlow 1, an update is a run that fetches an optimiser's operation."""
 
     def on_run(arguments: "tuple[Any, ...]", keywords: "dict[str, Any]") -> None:
         counts.compiled_calls += 1
         fetches = arguments[1] if arguments[1:] else keywords["fetches"]
         for fetch in session.nest.flatten(fetches):
-            if isinstance(fetch, session.ops.Operation) and not fetch.name.startswith(("init", "save")):
+            if isinstance(fetch, session.ops.Operation) and _applies_gradients(fetch):
                 counts.updates += 1
                 break
         _look_if_nothing_steps()
