@@ -30,8 +30,11 @@ def main() -> None:
     """Run it as Jupyter would: in its own folder, and with plots that open no window."""
     del sys.argv[0]
     path = os.path.abspath(sys.argv[0])
-    with open(path, encoding="utf-8-sig") as file:
-        code = code_of(file.read())
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            code = code_of(file.read())
+    except ValueError as error:
+        sys.exit("{} can't be read as a notebook: {}".format(path, error))
     linecache.cache[path] = (len(code), None, code.splitlines(True), path)
     os.chdir(os.path.dirname(path))
     os.environ.setdefault("MPLBACKEND", "agg")
