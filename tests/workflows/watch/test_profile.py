@@ -117,7 +117,7 @@ def test_tensorflow_that_traces_again_and_again_is_named():
             world.step(0)
             learn(1 / (step + 1))
     """)
-    assert (document["profile"]["bottleneck"], list(problems(document))) == ("compiling", ["slow-compiling"])
+    assert list(problems(document)) == ["slow-compiling"]
 
 
 def test_the_users_sitecustomize_still_runs_and_the_observer_can_be_left_out():

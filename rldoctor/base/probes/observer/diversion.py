@@ -44,8 +44,7 @@ class Diversion:
             text = os.fsdecode(spelled)
             if folder_descriptor is not None:
                 text = os.path.join(os.readlink("/proc/self/fd/{}".format(folder_descriptor)), text)
-            if use not in (READ, READ_LINK):
-                turn = self._take_turn()
+            turn = self._take_turn(only_looks=use in (READ, READ_LINK))
             place = self._place_for(text, use) if text else None
         except (OSError, ValueError):  # the real function raises the error that the program expects
             place = None
@@ -58,12 +57,12 @@ class Diversion:
             return path
         return os.fsencode(place) if isinstance(spelled, bytes) else place
 
-    def _take_turn(self) -> "int | None":
-        """A folder is missing for a moment as it is opened up, so the run's processes do that one at a time."""
+    def _take_turn(self, only_looks: bool) -> "int | None":
+        """A folder is missing for a moment as it is opened up, so no other process may change or look at it then."""
         if os.name != "posix":
             return None
         turn = os.open(self.shadow.root, os.O_RDONLY)
-        fcntl.flock(turn, fcntl.LOCK_EX)
+        fcntl.flock(turn, fcntl.LOCK_SH if only_looks else fcntl.LOCK_EX)
         return turn
 
     def is_placeholder(self, path: "Any") -> bool:
