@@ -120,7 +120,7 @@ class ConflictError(UvError):
 
     @property
     def malformed_release(self) -> str | None:
-        found = re.search(r"(\S+) has invalid metadata", self.proof)
+        found = re.search(r"(\S+) has (?:invalid metadata|an invalid package format)", self.proof)
         return found[1] if found else None
 
     @property
