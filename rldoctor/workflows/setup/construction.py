@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from rldoctor.base.errors import UsageError
 from rldoctor.base.system import processes
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.wording import counted
@@ -84,7 +85,12 @@ class Construction:
         lacking = [need.name for need in self._negotiator.departures.left_out]
         lacking += [failure.name for failure in built.failed]
         # The user has agreed to the set-up, and the search changes only the environment that it is making.
-        return built, prove(self._plan, first, lacking, Dialogue(self._say), processes.time_left())
+        try:
+            return built, prove(self._plan, first, lacking, Dialogue(self._say), processes.time_left())
+        except UsageError as error:
+            if processes.time_left() > 0:
+                raise
+            raise TimedOutError("the budget is spent") from error  # that alone is why a child gave no answer
 
     def _hold_repositories_to_the_day(self) -> None:
         day, needs = self._plan.era.day, self._plan.needs
