@@ -53,9 +53,11 @@ class Releases:
         """A large compiled package counts only with a wheel, since building it is slow and seldom works."""
         if name not in self._needs_a_wheel:
             with_wheel = self._ask(name, wheels_only=True)
-            is_compiled = with_wheel is not None and with_wheel.is_compiled
-            is_small = with_wheel is not None and is_compiled and 0 < size_of(with_wheel) < _BYTES_OF_A_SMALL_WHEEL
-            self._needs_a_wheel[name] = is_compiled and not is_small
+            if with_wheel and with_wheel.is_compiled:
+                is_small = 0 < size_of(with_wheel) < _BYTES_OF_A_SMALL_WHEEL
+                self._needs_a_wheel[name] = not is_small
+            else:
+                self._needs_a_wheel[name] = False
         return self._needs_a_wheel[name]
 
     def newest(self, name: str, specifier: str = "", *, by: date | None = None) -> Release | None:
