@@ -184,7 +184,11 @@ def examine(
     from rldoctor.diagnose.collect.snapshot import take_snapshot
 
     snapshot = take_snapshot(python, live=not criteria.static, driver=driver)
-    snapshot.kernel, snapshot.project = kernel, criteria.project
+    snapshot.kernel = kernel
+    if criteria.project:
+        from rldoctor.diagnose.collect.own_project import add_project
+
+        add_project(snapshot, criteria.project)
     if criteria.command:
         from rldoctor.diagnose.trial.running import run_trial
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rldoctor.matrices.lookup import numbers, toolkit
 from rldoctor.matrices.tables import JaxBuild, PtxFault, TensorFlowBuild, TorchArmBuild, TorchBuild, table
 from rldoctor.model.conflicts import can_both_hold
-from rldoctor.model.requirements import covers
+from rldoctor.model.requirements import covers, is_version, public
 from rldoctor.model.snapshot import Driver
 
 _JETSONS = (53, 62, 72, 87)  # they take no desktop machine code
@@ -74,7 +74,10 @@ def predates(cuda: str, sm: int) -> bool:
 def ptx_fault(framework: str, version: str, sm: int, *, or_later: bool = False) -> PtxFault | None:
     """Find what is known to go wrong when that card runs the PTX of that release, or of a later one."""
     for row in table(PtxFault):
-        applies = can_both_hold(row.versions, f">={version}") if or_later else covers(row.versions, version)
+        if or_later and is_version(version):
+            applies = can_both_hold(row.versions, f">={public(version)}")
+        else:
+            applies = covers(row.versions, version)
         if row.framework == framework and sm >= row.from_sm and applies:
             return row
     return None

@@ -1,13 +1,11 @@
 """What a project's own files say about the environment that it needs. It is stored in snapshots."""
 
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from rldoctor.matrices.lookup import distribution_of, family
 from rldoctor.matrices.tables import Module, table
-from rldoctor.model.requirements import applies, parsed
+from rldoctor.model.requirements import Dependency, in_brackets
 
 Manager = Literal["uv", "poetry", "pixi", "pipenv", "conda", "pip"]
 # "required": starting the program runs it. "deferred": it is in a function or a branch of code that the program
@@ -18,26 +16,15 @@ LICENCE_EXTRA, LICENCE_PACKAGE = "accept-rom-license", "autorom-accept-rom-licen
 
 
 @dataclass(frozen=True)
-class Need:
-    """One requirement, and the place that states it."""
+class Need(Dependency):
+    """A requirement of a project, and the place that states it."""
 
-    name: str
-    specifier: str = ""
-    extras: tuple[str, ...] = ()
-    marker: str = ""
     source: str = ""  # the URL or folder that it comes from, if not from an index
-    conda: bool = False  # it names a conda package, which need not be a Python distribution
     group: str = ""  # the extra, group, file or install line that holds it, if it is not always wanted
     file: str = ""  # relative to the project's folder
     line: int = 0
     editable: bool = False  # its folder is to be used in place, and not copied
     is_firm: bool = False  # the user asked for it, so no search may depart from it
-
-    @property
-    def version(self) -> str | None:
-        """The version, if the specifier allows exactly one."""
-        found = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", self.specifier)
-        return found[1] if found else None
 
     @property
     def is_well_known(self) -> bool:
@@ -57,19 +44,15 @@ class Need:
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def applies(self, markers: Mapping[str, str]) -> bool:
-        """Whether its marker holds for an interpreter."""
-        condition = parsed(f"x; {self.marker}") if self.marker else None
-        return not condition or applies(condition, markers)
-
     def provides(self, module: str) -> bool:
         """Whether its name is the usual one, or a stand-in for the usual one, of the module's distribution."""
         usual = distribution_of(module) or module.partition(".")[0].lower().replace("_", "-")
         return family(self.name) == family(usual)
 
     def __str__(self) -> str:
-        extras = f"[{','.join(self.extras)}]" if self.extras else ""
-        return self.name + extras + (f" @ {self.source}" if self.source else self.specifier)
+        if self.source:
+            return f"{self.name}{in_brackets(self.extras)} @ {self.source}"
+        return super().__str__()
 
 
 @dataclass(frozen=True)
@@ -115,6 +98,7 @@ class Project:
     unread: list[str] = field(default_factory=list)  # what could not be read, each as a sentence
     environments: list[str] = field(default_factory=list)  # the folders of its own, the likeliest first
     passed_over: str | None = None  # one of those, if another interpreter was chosen by default
+    is_being_set_up: bool = False  # its environment is new, so a repair may depart from its bounds
     # The rest is read only for a project that was named.
     imports: list[Import] = field(default_factory=list)
     ceilings: list[Ceiling] = field(default_factory=list)

@@ -25,7 +25,15 @@ from rldoctor.model.conflicts import known_needs, unstated_needs
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Remedy
 from rldoctor.model.packages import Packages
-from rldoctor.model.requirements import allows, bare, covers, is_cuda_part, is_valid_name, normalised, parsed
+from rldoctor.model.requirements import (
+    allows,
+    bare,
+    is_cuda_part,
+    is_valid_name,
+    is_version,
+    normalised,
+    parsed,
+)
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
 
 ROOT = "rldoctor-environment"  # the stub that requires all that is installed
@@ -186,7 +194,7 @@ class LeastChange:
 
 
 def _has_valid_name_and_version(distribution: Distribution) -> bool:
-    return is_valid_name(distribution.name) and covers(">=0.dev0", distribution.version)
+    return is_valid_name(distribution.name) and is_version(distribution.version)
 
 
 def _version_in(wheel_url: str) -> str:

@@ -8,7 +8,7 @@ from rldoctor.base.text.wording import listed
 from rldoctor.installers.interface import InstallerError
 from rldoctor.model.findings import Finding, Fix, advice
 from rldoctor.model.packages import Packages
-from rldoctor.model.requirements import allows, applies, parsed
+from rldoctor.model.requirements import allows
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.specs.model import Pin
 from rldoctor.readers.specs.reading import read_spec
@@ -33,7 +33,7 @@ _PATTERNS = (
 def relapses(plans: Sequence[Plan], snapshot: Snapshot, *, will_save: bool = False) -> list[Finding]:
     """With `will_save`, the files that --save is about to put right are left out."""
     changes = {change.name: change for plan in plans for change in plan.changes}
-    if not changes:
+    if not changes or (snapshot.project and snapshot.project.is_being_set_up):  # a set-up lists its departures itself
         return []
     saving, kept_files = _how_to_save(plans, snapshot)
     findings, is_advised = {}, will_save
@@ -93,6 +93,5 @@ def _pins(folder: Path, snapshot: Snapshot) -> Iterator[Pin]:
         except UsageError:
             continue
         for pin in pins:
-            condition = parsed(f"any; {pin.marker}") if pin.marker else None
-            if not condition or applies(condition, snapshot.interpreter.markers):
+            if pin.applies(snapshot.interpreter.markers):
                 yield pin

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from rldoctor.base.errors import UsageError
 from rldoctor.base.text.reading import read_text
 from rldoctor.diagnose.collect.saving import FORMAT_VERSION
+from rldoctor.model.requirements import specifiers
 from rldoctor.model.snapshot import Snapshot
 
 
@@ -29,12 +30,21 @@ def decode(text: str, source: str) -> Snapshot:
             "upgrade rldoctor"
         )
     try:
-        return _adapter().validate_python(document.get("snapshot"))
+        return _upgraded(_adapter().validate_python(document.get("snapshot")))
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(
             f"{source} is damaged at {'.'.join(map(str, ['snapshot', *first['loc']]))}: {first['msg']}"
         ) from error
+
+
+def _upgraded(snapshot: Snapshot) -> Snapshot:
+    """Earlier releases stored a project's range of Pythons even where it could not be read."""
+    project = snapshot.project
+    if project and specifiers(project.python) is None:
+        project.unread.append(f"Python {project.python} was not understood")
+        project.python = ""
+    return snapshot
 
 
 @cache

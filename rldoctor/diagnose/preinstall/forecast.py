@@ -15,7 +15,7 @@ from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import cuda_files, family, traits
 from rldoctor.model.findings import Location
 from rldoctor.model.packages import Packages
-from rldoctor.model.requirements import applies, normalised, parsed
+from rldoctor.model.requirements import normalised
 from rldoctor.model.snapshot import Build, CudaLibrary, Distribution, Extension, Interpreter, Overlap, Snapshot
 from rldoctor.readers.specs.model import Pin
 
@@ -61,7 +61,7 @@ class _Pending:
 
 
 def applicable(pins: list[Pin], python: Interpreter) -> list[Pin]:
-    return [pin for pin in pins if not (need := parsed(f"x; {pin.marker}")) or applies(need, python.markers)]
+    return [pin for pin in pins if pin.applies(python.markers)]
 
 
 def forecast(pins: list[Pin], machine: Machine, version: str, *, complete: bool = False) -> Forecast:
@@ -95,7 +95,7 @@ def forecast(pins: list[Pin], machine: Machine, version: str, *, complete: bool 
         for need in needs:
             name = normalised(need.name)
             limits.setdefault(name, []).append(str(need.specifier))
-            pending.add(Pin(name, "", pin.location, variant=pin.variant if name == "torch" else None))
+            pending.add(Pin(name, location=pin.location, variant=pin.variant if name == "torch" else None))
     _add_builds(result)
     _add_overlaps(result)
     return result
@@ -127,7 +127,7 @@ def _add_builds(result: Forecast) -> None:
             if snapshot.interpreter.platform == "darwin":
                 snapshot.builds.append(Build(name, found.name, found.version, "unknown"))
             else:
-                snapshot.builds.append(framework.forecast(found, Order(pin.extras, pin.variant), snapshot))
+                snapshot.builds.append(framework.forecast(found, Order(frozenset(pin.extras), pin.variant), snapshot))
     _add_companions(snapshot, packages)
     if snapshot.interpreter.platform == "linux":
         _share_cudnn(result, packages)

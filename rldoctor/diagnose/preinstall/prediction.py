@@ -88,7 +88,7 @@ def _with_implied(pins: list[Pin]) -> list[Pin]:
     for name, libraries in _BROUGHT_IN_BY.items():
         users = [pin for pin in pins if pin.name in libraries and not (pin.constraint or pin.no_deps)]
         if users and not any(pin.conda for pin in users) and not any(pin.name == name for pin in pins):
-            implied.append(Pin(name, "", users[0].location, step=users[0].step))
+            implied.append(Pin(name, location=users[0].location, step=users[0].step))
     return [*pins, *implied]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.model.findings import Finding, Location, advice
-from rldoctor.model.requirements import allows
+from rldoctor.model.requirements import allows, is_version
 from rldoctor.readers.specs.model import Spec
 
 _LIKELY = ("3.11", "3.12", "3.10", "3.13", "3.9", "3.8", "3.7", "3.14", "3.6", "3.5", "2.7")
@@ -47,6 +47,8 @@ def _names_one_python(spec: Spec) -> bool:
 
 def _allows(spec: Spec, machine: Machine, version: str) -> bool:
     """A version such as 3.11 stands for whichever of its patch releases the project asks for."""
+    if is_version(spec.python or ""):
+        return True  # it names the Python that the authors used, and rules no other out
     named = re.findall(rf"(?<![\d.]){re.escape(version)}\.\d+", spec.python or "")
     return any(allows(spec.python or "", each) for each in (machine.interpreter(version).version, version, *named))
 

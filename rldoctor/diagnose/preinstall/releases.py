@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.matrices.tables import Release, table
-from rldoctor.model.requirements import allows, applies, parsed, public
+from rldoctor.model.requirements import allows, applies, is_version, parsed, public
 from rldoctor.model.snapshot import Interpreter
 
 
@@ -27,14 +27,13 @@ def releases(package: str) -> list[Release]:
 
 
 def release(package: str, version: str) -> Release | None:
-    return next(
-        (
-            row
-            for row in releases(package)
-            if numbers(row.version)[:1] == numbers(public(version))[:1] and allows(f"=={public(version)}", row.version)
-        ),
-        None,
-    )
+    if not is_version(version):
+        return None
+    for row in releases(package):
+        # The major number is compared first only because that is quick.
+        if numbers(row.version)[:1] == numbers(public(version))[:1] and allows(f"=={public(version)}", row.version):
+            return row
+    return None
 
 
 def requirements(package: str, version: str, python: Interpreter) -> list[Requirement]:

@@ -180,7 +180,7 @@ def _placed(lock: Lock, wanted: list[Pin], installed: dict[str, Pin]) -> list[Pi
         if name not in asked and old and old.version in (None, version):
             continue
         origin = _origin(name, lock, asked) or wanted[0]
-        pin = asked.get(name) or Pin(name, "", origin.location, step=origin.step)
+        pin = asked.get(name) or Pin(name, location=origin.location, step=origin.step)
         variant = version.partition("+")[2] or None  # a build from another index says so in its version
         found.append(replace(pin, specifier=f"=={version}", variant=variant, marker="", is_found=True))
     return found

@@ -13,7 +13,7 @@ from rldoctor.hardware.frameworks.jax import CUDA_PLUGIN, takes_plugin
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.matrices.tables import Conflict, table
 from rldoctor.model.findings import Finding, Remedy, repair
-from rldoctor.model.requirements import allows, covers, public
+from rldoctor.model.requirements import allows, covers, is_version, public
 from rldoctor.model.snapshot import Distribution
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
@@ -123,10 +123,10 @@ def jax_version_mismatch(case: Case) -> Iterator[Finding]:
     """
     build = next((each for each in case.snapshot.builds if each.framework == "jax"), None)
     jaxlib = case.packages.find("jaxlib")
-    if not build or not jaxlib or not jaxlib.version:
+    if not build or not jaxlib or not is_version(build.version) or not is_version(jaxlib.version):
         return
     floor = f">={build.minimum_jaxlib}," if build.minimum_jaxlib else ""
-    fitting = f"{floor}<={build.version}"
+    fitting = f"{floor}<={public(build.version)}"
     release = public(jaxlib.version)
     plugins = [each for name, each in case.packages.by_name.items() if CUDA_PLUGIN.fullmatch(name)]
     declared = (str(need.specifier) for need in case.packages.needs["jax"] if need.name == "jaxlib")

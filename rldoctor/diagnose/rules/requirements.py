@@ -17,7 +17,7 @@ from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.conflicts import known_needs
 from rldoctor.model.evidence import is_overruled
 from rldoctor.model.findings import Finding, Fix, Remedy, Severity, advice, repair
-from rldoctor.model.requirements import allows, bare, is_cuda_part, normalised
+from rldoctor.model.requirements import allows, bare, is_cuda_part, normalised, specifiers
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
@@ -159,7 +159,8 @@ def _reconcile(found: Distribution, users: list[Distribution], specifier: str, c
 def python_unsupported(case: Case) -> Iterator[Finding]:
     """A distribution says that it does not run on this Python."""
     for each in case.packages.by_name.values():
-        if each.requires_python and not allows(each.requires_python, case.python.version):
+        pythons = specifiers(each.requires_python)  # installers pass over one that can't be read
+        if pythons and not allows(pythons, case.python.version):
             if_installed: Severity = "info" if case.imports(each.name) else "warning"
             finding = Finding(
                 "error" if case.described else if_installed,

@@ -24,7 +24,7 @@ def first_death(records: Records, alive: set[int], output: str) -> Death | None:
     everyone = records.all
     deaths = []
     for record in everyone:
-        is_a_child = bool(records.ancestors(record))
+        is_a_child = records.has_python_parent(record)
         if is_a_child and _is_a_question(record):
             continue
         for death in record.deaths:

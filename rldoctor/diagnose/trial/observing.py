@@ -109,7 +109,7 @@ class Observer:
             runs = [record for record in living if _runs_a_script_of_the_users(record)]
         else:
             is_known = not alive
-            runs = [record for record in living if not self._records.ancestors(record)]
+            runs = [record for record in living if not self._records.has_python_parent(record)]
         return bool(runs) or (not is_known and seconds_since_the_end < _SECONDS_FOR_A_BACKGROUND_START)
 
     def _death(self) -> Death | None:

@@ -103,13 +103,9 @@ class Records:
         """In the order in which the processes began."""
         return sorted(self._by_name.values(), key=lambda record: record.began)
 
-    def ancestors(self, record: Record) -> list[Record]:
-        """List the Python processes above it, as far as each started the next directly."""
-        found: dict[int, Record] = {}
-        while record.parent in self._by_pid and record.parent not in found:
-            record = self._by_pid[record.parent]
-            found[record.pid] = record
-        return list(found.values())
+    def has_python_parent(self, record: Record) -> bool:
+        """Whether a Python process of the run started it directly, with no shell or launcher between them."""
+        return record.parent in self._by_pid
 
     def is_a_vector_worker(self, record: Record) -> bool:
         """Such a process takes the very steps that its parent has counted."""

@@ -20,7 +20,7 @@ from rldoctor.matrices.tables import EarlyTorch, TorchBuild, table
 from rldoctor.model.evidence import tables_describe
 from rldoctor.model.findings import Fix, Remedy, advice, repair
 from rldoctor.model.requirements import allows, covers, public
-from rldoctor.model.snapshot import Build, Distribution, Snapshot
+from rldoctor.model.snapshot import Build, Distribution, Interpreter, Snapshot
 
 COMPANIONS = ("torchvision", "torchaudio")  # each refuses to load beside a torch for another CUDA
 _CANDIDATES_OF_EACH_KIND = 3
@@ -163,14 +163,18 @@ def companions_for(release: str, variant: str | None, setting: Setting) -> Remed
         else:  # the table knows only the last patch, so the index's metadata has to choose
             require.append(f"{name}=={minor_release(listed)}.*")
             continue
-        require.append(_exactly(name, version, None if untagged or _has_no_cuda(name, version) else variant))
+        is_tagged = has_torchs_tag(name, version, release, setting.python)
+        require.append(_exactly(name, version, variant if is_tagged else None))
         if untagged and installed.version == version:
             reinstall.append(name)
     return Remedy(require=tuple(require), reinstall=tuple(reinstall), torch_variant=variant)
 
 
-def _has_no_cuda(name: str, version: str) -> bool:
-    return name == "torchaudio" and numbers(version) < _FIRST_TORCHAUDIO_WITH_CUDA
+def has_torchs_tag(companion: str, version: str, torch_release: str, python: Interpreter) -> bool:
+    """Whether PyTorch's indexes give this torchvision or torchaudio a tag such as +cu126, as they do its torch."""
+    if python.linux_on_arm and not has_tagged_companions(torch_release):
+        return False
+    return companion != "torchaudio" or numbers(version) >= _FIRST_TORCHAUDIO_WITH_CUDA
 
 
 def _goes_with(companion: Distribution, listed: str, release: str, setting: Setting) -> bool:

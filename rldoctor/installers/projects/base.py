@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from packaging.specifiers import SpecifierSet
-
 from rldoctor.base.text.reading import parse_toml, read_text
 from rldoctor.installers.interface import Installer, InstallerError
 from rldoctor.model.findings import Location
-from rldoctor.model.requirements import allows, applies, normalised, parsed
+from rldoctor.model.requirements import Dependency, allows, in_brackets, normalised, parsed, sorted_extras, specifiers
 from rldoctor.model.snapshot import Interpreter
 from rldoctor.readers.specs.conda import match_spec
 
@@ -37,16 +35,11 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Declaration:
-    """A place where a project asks for a package."""
+class Declaration(Dependency):
+    """A place where a project asks for a package, as the project's manager sees it."""
 
-    name: str
-    specifier: str = ""
-    extras: frozenset[str] = frozenset()
-    marker: str = ""
     flags: tuple[str, ...] = ()  # how the manager's command is told this place, such as --group dev
     optional: bool = False  # in an extra or a group, which may not be installed
-    conda: bool = False
     url: bool = False
     constraint: bool = False  # it limits the version, without asking for the package
 
@@ -65,8 +58,9 @@ class Edit:
 
     @property
     def extras(self) -> str:
-        extras = self.choice.extras | (self.old.extras if self.old else frozenset())
-        return f"[{','.join(sorted(extras))}]" if extras and not self.conda else ""
+        if self.conda:
+            return ""
+        return in_brackets(self.choice.extras.union(self.old.extras if self.old else ()))
 
     @property
     def requirement(self) -> str:
@@ -98,7 +92,7 @@ class ProjectManager(Installer):
 
     def edits(self) -> list[Edit]:
         """List the fewest edits after which a fresh install agrees with the repair."""
-        declared = [each for each in self.declarations() if self._applies(each)]
+        declared = [each for each in self.declarations() if each.applies(self.interpreter.markers)]
         choices = (each for each in self.choices if self.knows_conda or each.after or each.removed)
         return [edit for choice in choices for edit in self._edits_for(choice, declared)]
 
@@ -112,10 +106,6 @@ class ProjectManager(Installer):
                 shutil.copyfile(path, copies[path])
             replace(self, folder=Path(scratch)).run(say=lambda text: None)
             return {path: copies[path].read_bytes() for path in self.files() if copies[path].exists()}
-
-    def _applies(self, declaration: Declaration) -> bool:
-        requirement = parsed(f"any; {declaration.marker}") if declaration.marker else None
-        return not requirement or applies(requirement, self.interpreter.markers)
 
     def _edits_for(self, choice: Choice, declared: list[Declaration]) -> Iterator[Edit]:
         named = (each for each in declared if each.name == ((each.conda and choice.conda_name) or choice.name))
@@ -138,8 +128,8 @@ class ProjectManager(Installer):
         """A pin stays a pin. A range keeps what still holds of it, and gains the cure's limit."""
         if not choice.after:
             return choice.limit
-        if choice.limit and self.takes_ranges and not choice.conda_name and "==" not in old and parsed(f"any{old}"):
-            kept = [str(clause) for clause in SpecifierSet(old) if allows(str(clause), choice.after)]
+        if choice.limit and self.takes_ranges and not choice.conda_name and "==" not in old:
+            kept = [str(clause) for clause in specifiers(old) or () if allows(str(clause), choice.after)]
             return ",".join(dict.fromkeys([*sorted(kept, reverse=True), *choice.limit.split(",")]))
         same_but_for_its_build = choice.before and choice.before.startswith(f"{choice.after}+")
         return f"{'===' if same_but_for_its_build else '=='}{choice.after}"
@@ -149,7 +139,7 @@ def _agrees(old: Declaration, choice: Choice) -> bool:
     if not choice.after:
         return old.specifier == choice.limit
     lets_the_fault_in = choice.before not in (None, choice.after) and allows(old.specifier, str(choice.before))
-    has_extras = old.conda or old.constraint or choice.extras <= old.extras
+    has_extras = old.conda or old.constraint or choice.extras.issubset(old.extras)
     return allows(old.specifier, choice.after) and has_extras and not (choice.essential and lets_the_fault_in)
 
 
@@ -159,9 +149,9 @@ def declaration_of(text: object, *flags: str) -> Iterator[Declaration]:
         yield Declaration(
             normalised(found.name),
             str(found.specifier),
-            frozenset(found.extras),
+            sorted_extras(found.extras),
             str(found.marker or ""),
-            flags,
+            flags=flags,
             optional=bool(flags),
             url=bool(found.url),
         )
@@ -186,6 +176,6 @@ def read_manifest(path: Path) -> dict[str, Any]:
 def conda_specifier(version: str) -> str:
     """Turn conda's `=1.26=build`, `1.26.*` or `>=1.26, <2` into pip's form."""
     found = match_spec(f"any {version}".strip(), Location("", 0))
-    if not found or not parsed(f"any{found.specifier}"):
+    if not found or specifiers(found.specifier) is None:
         raise InstallerError(f"{version!r} is not a version that can be read")
     return found.specifier

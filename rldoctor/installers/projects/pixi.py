@@ -16,7 +16,7 @@ from rldoctor.installers.projects.base import (
     read_manifest,
     standard_declarations,
 )
-from rldoctor.model.requirements import normalised
+from rldoctor.model.requirements import normalised, sorted_extras, specifiers
 
 _SYSTEMS = {"linux": "linux", "darwin": "osx", "win32": "win"}
 
@@ -69,8 +69,8 @@ class Pixi(ProjectManager):
                 version = str(details.get("version", "*"))
                 yield Declaration(
                     name if conda else normalised(name),
-                    conda_specifier(version) if conda else version.removeprefix("*"),
-                    frozenset(details.get("extras", [])),
+                    conda_specifier(version) if conda else _pips_specifier(version),
+                    sorted_extras(details.get("extras", [])),
                     flags=flags,
                     conda=conda,
                     url=not details.keys().isdisjoint(("git", "path", "url")),
@@ -86,3 +86,10 @@ def _word(edit: Edit) -> str:
         return name
     marker = f"; {edit.old.marker}" if edit.old and edit.old.marker else ""
     return f"{name}{edit.extras}{edit.specifier}{marker}"
+
+
+def _pips_specifier(version: str) -> str:
+    specifier = version.removeprefix("*")
+    if specifiers(specifier) is None:
+        raise InstallerError(f"{version!r} is not a version that can be read")
+    return specifier

@@ -8,7 +8,7 @@ from typing import Any
 
 from rldoctor.installers.interface import InstallerError, Say, run_command
 from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager, read_manifest, standard_declarations
-from rldoctor.model.requirements import normalised
+from rldoctor.model.requirements import normalised, sorted_extras
 from rldoctor.readers.specs.poetry import specifier_of
 
 
@@ -63,9 +63,9 @@ def _declarations(table: dict[str, Any], *group: str) -> Iterator[Declaration]:
         yield Declaration(
             normalised(name),
             _specifier(version),
-            frozenset(details.get("extras", [])),
+            sorted_extras(details.get("extras", [])),
             details.get("markers", ""),
-            (*group, *flags),
+            flags=(*group, *flags),
             optional=bool(group),
             # Poetry's command can't write several constraints for one package, nor an optional one as it stood.
             url=not version or bool(details.get("optional")),

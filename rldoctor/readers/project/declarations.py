@@ -158,18 +158,17 @@ def _needs(pins: list[Pin], project: Project, folder: Path) -> Iterator[Need]:
             r"^(git\+)?git://(?=(www\.)?git(hub|lab)\.com)", "git+https://", source
         )  # git:// is closed there
         if pin.name != project.name:
-            where, extras = relative(Path(pin.location.file), folder), tuple(sorted(pin.extras))
             yield Need(
                 pin.name,
                 pin.specifier,
-                extras,
+                pin.extras,
                 pin.marker,
-                source,
                 pin.conda,
-                pin.group or "",
-                where,
-                pin.location.line,
-                pin.editable,
+                source=source,
+                group=pin.group or "",
+                file=relative(Path(pin.location.file), folder),
+                line=pin.location.line,
+                editable=pin.editable,
             )
 
 

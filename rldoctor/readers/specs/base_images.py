@@ -30,18 +30,20 @@ def from_image(name: str, where: Location) -> Spec:
     if found := re.search(r"(?:^|/)python:(\d\.\d+)|uv:.*python(\d\.\d+)", short):
         spec.python = found[1] or found[2]
     elif found := re.search(r"pytorch/pytorch:(\d+(?:\.\d+){1,2})-cuda(\d+)\.(\d)", short):
-        spec.pins.append(Pin("torch", f"=={found[1]}", where, variant=f"cu{found[2]}{found[3]}", in_image=True))
+        spec.pins.append(
+            Pin("torch", f"=={found[1]}", location=where, variant=f"cu{found[2]}{found[3]}", in_image=True)
+        )
         beside = (pin for torches, pin in _BESIDE_TORCH.items() if covers(torches, found[1]))
-        spec.pins += [Pin(package, specifier, where, in_image=True) for package, specifier in beside]
+        spec.pins += [Pin(package, specifier, location=where, in_image=True) for package, specifier in beside]
     elif "tensorflow/tensorflow:" in short and "custom-op" in short:
         pass  # these hold the tools that build TensorFlow's extensions, and no TensorFlow
     elif found := re.search(r"tensorflow/tensorflow:(\d+\.\d+\.\d+)(.*-gpu)?", short):
         gpu_name = "tensorflow-gpu" if found[1].startswith(("1.", "2.0.")) else "tensorflow"
         name = gpu_name if found[2] else "tensorflow-cpu"
-        spec.pins.append(Pin(name, f"=={found[1]}", where, variant="image", in_image=True))
+        spec.pins.append(Pin(name, f"=={found[1]}", location=where, variant="image", in_image=True))
     elif found := re.search(r"(?:nvidia|rocm|pytorch|tensorflow)/(?:py)?(torch|jax|tensorflow)\b", short):
         # The image has its own build, which the tag does not name.
-        spec.pins.append(Pin(found[1], "", where, url=True, in_image=True))
+        spec.pins.append(Pin(found[1], location=where, url=True, in_image=True))
     return spec
 
 

@@ -82,7 +82,7 @@ def conda_spec(requirements: list[MatchSpec]) -> Spec:
             continue
         name = _PYPI_NAMES.get(each.name, each.name)
         # Libraries have names and versions that PyPI would not take, such as _openmp_mutex and jpeg 9e.
-        pin = pin_of(name + each.specifier, each.location) or Pin(normalised(name).strip("-"), "", each.location)
+        pin = pin_of(name + each.specifier, each.location) or Pin(normalised(name).strip("-"), location=each.location)
         variant = torch_variant if name == "torch" else "conda" if name in _FRAMEWORKS else None
         spec.pins.append(replace(pin, conda=True, match_spec=each.written, variant=variant))
     return spec

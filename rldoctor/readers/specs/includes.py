@@ -8,6 +8,7 @@ from pathlib import Path
 from rldoctor.base.errors import UsageError
 from rldoctor.base.text.reading import read_text
 from rldoctor.model.findings import Location
+from rldoctor.model.requirements import is_version, specifiers
 from rldoctor.readers.specs.formats import format_of
 from rldoctor.readers.specs.model import Spec
 
@@ -25,7 +26,11 @@ class Includes:
         with self.opened(path, where) as text:
             # By name, so that only the reader that is needed is imported.
             read: Reader = reader or pkgutil.resolve_name(f"{__package__}.{format_of(path, text)}:read")
-            return read(text, path, self)
+            spec = read(text, path, self)
+        if spec.python and not is_version(spec.python) and specifiers(spec.python) is None:
+            spec.unread.append((Location(str(path), 1), f"Python {spec.python}"))
+            spec.python = None
+        return spec
 
     @contextmanager
     def opened(self, path: Path, where: Location) -> Iterator[str]:

@@ -4,28 +4,23 @@ import re
 from dataclasses import dataclass, field, replace
 
 from rldoctor.model.findings import Location
-from rldoctor.model.requirements import normalised, parsed
+from rldoctor.model.requirements import Dependency, normalised, parsed, sorted_extras
 
 MOST_REQUIREMENT_CHARACTERS = 4000
 _ABSURD_NUMBER = re.compile(r"\d{100}")
 
 
-@dataclass(frozen=True)
-class Pin:
-    """One requirement. Its name is the one that PyPI uses, where conda's differs."""
+@dataclass(frozen=True, kw_only=True)
+class Pin(Dependency):
+    """A requirement in a file, with all that the file says about how it is installed."""
 
-    name: str
-    specifier: str
     location: Location
-    extras: frozenset[str] = frozenset()
-    marker: str = ""
     variant: str | None = None  # of torch: cpu or cu126, where an index or a channel decides it
     constraint: bool = False  # limits the version, without asking for the package
     url: bool = False  # comes from `source`, so its name may be a guess and an index knows nothing of it
     source: str | None = None  # the URL, VCS or path requirement as written, without -e
     editable: bool = False
     is_followed: bool = False  # a local project, whose own requirements were read and stand beside it
-    conda: bool = False
     match_spec: str | None = None  # a conda requirement as conda would be given it
     group: str | None = None  # an extra or a development group; None if it is always needed
     index: str | None = None  # the one index that it is taken from, where the file names one
@@ -34,16 +29,6 @@ class Pin:
     has_build_settings: bool = False  # the project tells its installer how to build it
     is_found: bool = False  # an index or an installed environment has shown that this release exists
     in_image: bool = False  # the base image has it already
-
-    @property
-    def version(self) -> str | None:
-        """The version, if the pin allows exactly one."""
-        found = re.search(r"(?:^|,)===?([^,*]+)(?:,|$)", self.specifier)
-        return found[1] if found else None
-
-    def __str__(self) -> str:
-        extras = f"[{','.join(sorted(self.extras))}]" if self.extras else ""
-        return self.name + extras + self.specifier
 
 
 def pin_of(text: str, location: Location) -> Pin | None:
@@ -56,8 +41,8 @@ def pin_of(text: str, location: Location) -> Pin | None:
     return Pin(
         normalised(requirement.name),
         str(requirement.specifier).lower(),
-        location,
-        extras=frozenset(map(normalised, requirement.extras)),
+        location=location,
+        extras=sorted_extras(map(normalised, requirement.extras)),
         marker=str(requirement.marker or ""),
         url=bool(requirement.url),
         source=text.partition(" ;")[0].partition("; ")[0].strip() if requirement.url else None,

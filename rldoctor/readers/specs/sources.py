@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from rldoctor.base.errors import UsageError
 from rldoctor.model.findings import Location
-from rldoctor.model.requirements import is_valid_name, normalised
+from rldoctor.model.requirements import is_valid_name, normalised, sorted_extras
 from rldoctor.readers.specs.includes import Includes
 from rldoctor.readers.specs.model import MOST_REQUIREMENT_CHARACTERS, Pin, Spec, all_of, pin_of
 
@@ -47,8 +47,8 @@ def _unnamed(line: str, where: Location) -> Pin:
     return Pin(
         name if is_valid_name(name) else "local-project",
         "",
-        where,
-        extras=frozenset(normalised(each.strip()) for each in extras[1].split(",")) if extras else frozenset(),
+        location=where,
+        extras=sorted_extras(normalised(extra.strip()) for extra in extras[1].split(",")) if extras else (),
         marker=marker,
         url=True,
         source=source,
@@ -75,7 +75,7 @@ def project_in(folder: Path, pin: Pin, includes: Includes) -> Spec | None:
     except UsageError as error:
         return Spec(pins=[pin], unread=[(pin.location, str(error))])
     itself = replace(pin, name=project.name or pin.name, is_followed=True)
-    needs = [] if pin.no_deps else with_groups(project, pin.extras)
+    needs = [] if pin.no_deps else with_groups(project, frozenset(pin.extras))
     needs = [replace(need, marker=all_of(pin.marker, need.marker), group=pin.group) for need in needs]
     return Spec(pins=[itself, *needs], unread=project.unread, python=project.python)
 

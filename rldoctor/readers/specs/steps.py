@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rldoctor.model.requirements import allows
+from rldoctor.model.requirements import allows, sorted_extras
 from rldoctor.readers.specs.model import Pin
 
 
@@ -26,11 +26,11 @@ class Installed:
         for name, new in wanted.items():
             old = self._by_name.get(name, [])
             if old and not upgrade and all(_is_met(pin, old[0]) for pin in new):
-                extras = old[0].extras.union(*(pin.extras for pin in new))
+                extras = sorted_extras(old[0].extras, *(pin.extras for pin in new))
                 self._by_name[name] = [replace(old[0], extras=extras), *old[1:]]
             else:
                 # An extra's packages stay behind when the package that asked for them is replaced.
-                extras = old[0].extras if old else frozenset()
+                extras = old[0].extras if old else ()
                 self._by_name[name] = [replace(pin, extras=pin.extras or extras) for pin in new]
         self._step += 1 + max((pin.step for pin in pins), default=0)
 

@@ -6,7 +6,7 @@
 from collections import defaultdict, deque
 from dataclasses import replace
 
-from rldoctor.model.requirements import normalised
+from rldoctor.model.requirements import normalised, sorted_extras
 from rldoctor.readers.specs.locks import locked_pin
 from rldoctor.readers.specs.model import Spec, all_of, any_of
 from rldoctor.readers.specs.tables import Table, optional_string
@@ -42,7 +42,7 @@ def read(document: Table, lines: Lines) -> Spec:
                 continue
             reached = any_of(*sorted(all_of(*sorted(route)) for route in routes[position]))
             marker = all_of(reached, any_of(*package.get("resolution-markers", [])))
-            spec.pins.append(replace(pin, marker=marker, group=group, extras=frozenset(extras[position])))
+            spec.pins.append(replace(pin, marker=marker, group=group, extras=sorted_extras(extras[position])))
             if group is None and not marker:
                 always.add(position)
     return spec

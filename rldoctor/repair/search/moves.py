@@ -10,7 +10,7 @@ from rldoctor.installers.uv_errors import ConflictError, UvError
 from rldoctor.matrices.lookup import family
 from rldoctor.model.findings import Finding, Remedy, merged
 from rldoctor.model.packages import Packages
-from rldoctor.model.requirements import covers, normalised, parsed, public
+from rldoctor.model.requirements import is_version, normalised, parsed, public
 from rldoctor.model.snapshot import FRAMEWORKS, Distribution, Snapshot
 from rldoctor.repair.choice import objection
 from rldoctor.repair.least_change import LeastChange
@@ -65,7 +65,7 @@ def in_step_with(distribution: Distribution, packages: Packages) -> list[Distrib
 
 
 def is_movable(distribution: Distribution) -> bool:
-    return distribution.from_index and covers(">=0.dev0", distribution.version)
+    return distribution.from_index and is_version(distribution.version)
 
 
 class Solver:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from rldoctor.base import probes
 from rldoctor.base.system import processes
 from rldoctor.base.text.wording import listed, shortened
+from rldoctor.diagnose.collect.own_project import add_project
 from rldoctor.diagnose.collect.snapshot import take_snapshot
 from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, judge
 from rldoctor.matrices.lookup import family
@@ -155,7 +156,8 @@ class TrialRunner:
         """Diagnose the scratch environment as that trial left it, with no finding left out."""
         self._scratch.take_on(trial.plan)
         snapshot = take_snapshot(self._scratch.interpreter.executable, live=live, driver=self.before.snapshot.driver)
-        snapshot.project = self.before.snapshot.project
+        if self.before.snapshot.project:
+            add_project(snapshot, self.before.snapshot.project)
         if trial.failure:
             snapshot.run = trial.run
         if processes.time_left() <= 0:  # its probes were cut short

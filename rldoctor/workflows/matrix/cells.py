@@ -14,6 +14,7 @@ from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine, describe_machine
 from rldoctor.hardware.catalogue import torch_rows
 from rldoctor.model.findings import Finding, Location
+from rldoctor.model.requirements import sorted_extras
 from rldoctor.readers.specs.model import Pin, pin_of
 
 FORMAT_VERSION, MOST_CELLS = 1, 5000
@@ -120,4 +121,4 @@ def _for_cuda(pin: Pin, cuda: re.Match[str]) -> Pin:
     if pin.name == "torch":
         return replace(pin, variant="cpu")
     extra = {"jax": f"cuda{cuda[1]}", "tensorflow": "and-cuda"}.get(pin.name) if cuda[1] else None
-    return replace(pin, extras=pin.extras | {extra}) if extra else pin
+    return replace(pin, extras=sorted_extras(pin.extras, [extra])) if extra else pin

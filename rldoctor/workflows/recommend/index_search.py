@@ -14,11 +14,11 @@ from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.diagnose.preinstall.prediction import predict
 from rldoctor.diagnose.preinstall.resolution import Resolution, SpecResolver
 from rldoctor.diagnose.preinstall.vetting import vet_forecast
-from rldoctor.hardware.frameworks.torch import COMPANIONS
+from rldoctor.hardware.frameworks.torch import COMPANIONS, has_torchs_tag
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.findings import Finding
 from rldoctor.model.requirements import public
-from rldoctor.model.snapshot import FRAMEWORKS
+from rldoctor.model.snapshot import FRAMEWORKS, Interpreter
 from rldoctor.readers.specs.model import Pin, Spec, pin_of
 from rldoctor.workflows.recommend.table_search import COMMAND_LINE, TableSearch, is_obstacle
 
@@ -57,7 +57,8 @@ class IndexSearch:
             if resolution.failure:
                 self.obstacle = self.obstacle or resolution.failure
                 continue
-            pins = _with_torchs_tag([self._best_build(pin) for pin in resolution.pins])
+            builds = [self._best_build(pin) for pin in resolution.pins]
+            pins = _with_torchs_tag(builds, self._python)
             # NVIDIA's wheels that an extra asks for must be resolved too.
             if extras := [pin for pin, plain in zip(pins, resolution.pins, strict=True) if pin.extras != plain.extras]:
                 pending += self._with_extras(attempt, extras)
@@ -91,9 +92,11 @@ class IndexSearch:
     def _with_extras(self, attempt: Attempt, builds: list[Pin]) -> list[Attempt]:
         asked = {pin.name: pin for pin in attempt.wanted}
         for build in builds:
-            asked[build.name] = replace(asked.get(build.name, Pin(build.name, "", COMMAND_LINE)), extras=build.extras)
+            asked[build.name] = replace(
+                asked.get(build.name, Pin(build.name, location=COMMAND_LINE)), extras=build.extras
+            )
         # An older release may lack the extra, so the one in hand is the floor of this try, and not of the next.
-        floors = [replace(build, extras=frozenset()) for build in builds]
+        floors = [replace(build, extras=()) for build in builds]
         older = attempt.limited(*(_before(build.name, build.version or "") for build in builds))
         return [older, replace(attempt, wanted=tuple(asked.values())).limited(*floors)]
 
@@ -129,7 +132,7 @@ class IndexSearch:
 
     def _fitting_torches(self) -> Iterator[Pin]:
         """Yields a limit to the releases whose PyPI build fits, and then one to those with any build that does."""
-        torch = Pin("torch", "", COMMAND_LINE)
+        torch = Pin("torch", location=COMMAND_LINE)
         builds = [pin.version or "" for pin in self._tables.options(torch, "")]
         every = {numbers(row.version)[:2] for row in releases.releases("torch")}
         for versions in ([each for each in builds if "+" not in each], builds):
@@ -145,13 +148,16 @@ class IndexSearch:
         return [by_name[name] for name in dict.fromkeys(order) if name in by_name]
 
 
-def _with_torchs_tag(pins: list[Pin]) -> list[Pin]:
+def _with_torchs_tag(pins: list[Pin], python: Interpreter) -> list[Pin]:
     """A torch from one of PyTorch's own indexes needs its torchvision and torchaudio from there too."""
-    tag = next((pin.specifier.partition("+")[2] for pin in pins if pin.name == "torch"), "")
+    torch = next((pin.version or "" for pin in pins if pin.name == "torch"), "")
+    release, _, tag = torch.partition("+")
     tagged = []
     for pin in pins:
-        follows_torch = tag and pin.name in COMPANIONS and pin.version
-        tagged.append(replace(pin, specifier=f"{public(pin.specifier)}+{tag}") if follows_torch else pin)
+        if tag and pin.name in COMPANIONS and pin.version and has_torchs_tag(pin.name, pin.version, release, python):
+            tagged.append(replace(pin, specifier=f"{public(pin.specifier)}+{tag}"))
+        else:
+            tagged.append(pin)
     return tagged
 
 
@@ -161,4 +167,4 @@ def _from_pypi(pin: Pin) -> Pin:
 
 def _before(name: str, version: str) -> Pin:
     """A limit to the minor releases before this one."""
-    return Pin(name, "<" + ".".join(map(str, numbers(version)[:2])), COMMAND_LINE)
+    return Pin(name, "<" + ".".join(map(str, numbers(version)[:2])), location=COMMAND_LINE)

@@ -11,7 +11,7 @@ from rldoctor.diagnose.preinstall.resolution import SpecResolver
 from rldoctor.matrices.lookup import family
 from rldoctor.matrices.tables import Library, table
 from rldoctor.model.findings import Finding, Fix, advice
-from rldoctor.model.requirements import covers
+from rldoctor.model.requirements import covers, sorted_extras
 from rldoctor.readers.specs.model import Pin, pin_of
 from rldoctor.workflows.recommend.index_search import IndexSearch
 from rldoctor.workflows.recommend.table_search import COMMAND_LINE, TableSearch, for_old_cards
@@ -67,13 +67,13 @@ def _wanted(packages: list[str]) -> list[Pin]:
         if pin is None or pin.url:
             raise UsageError(f"{text!r} is not a package such as torch or 'stable-baselines3>=2'")
         name = _ALIASES.get(pin.name, pin.name)
-        earlier = wanted.get(name, Pin(name, "", COMMAND_LINE))
+        earlier = wanted.get(name, Pin(name, location=COMMAND_LINE))
         specifier = ",".join(filter(None, [earlier.specifier, pin.specifier]))
-        wanted[name] = replace(earlier, specifier=specifier, extras=earlier.extras | pin.extras)
+        wanted[name] = replace(earlier, specifier=specifier, extras=sorted_extras(earlier.extras, pin.extras))
     named = set(map(family, wanted))
     for row in table(Library):
         if (library := wanted.get(row.distribution)) and covers(row.versions, library.version or "99"):
-            wanted |= {name: Pin(name, "", COMMAND_LINE) for name in row.trains_with if name not in named}
+            wanted |= {name: Pin(name, location=COMMAND_LINE) for name in row.trains_with if name not in named}
     return list(wanted.values())
 
 

@@ -16,7 +16,7 @@ from rldoctor.hardware.frameworks.torch import COMPANIONS, companion_releases
 from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.conflicts import known_needs
 from rldoctor.model.findings import Finding, Location
-from rldoctor.model.requirements import allows, normalised
+from rldoctor.model.requirements import allows, normalised, sorted_extras
 from rldoctor.model.snapshot import FRAMEWORKS, Build, Snapshot
 from rldoctor.readers.specs.model import Pin, pin_of
 from rldoctor.registry.rules import Case
@@ -47,7 +47,7 @@ class TableSearch:
         taken = {family(pin.name) for pin in chosen}
         named = {family(pin.name) for pin in wanted}
         brought = [name for name in predicted.pins if name in predicted.guessed and family(name) not in named]
-        pending = [*wanted, *(Pin(name, "", COMMAND_LINE) for name in brought)]
+        pending = [*wanted, *(Pin(name, location=COMMAND_LINE) for name in brought)]
         pending = [pin for pin in pending if family(pin.name) not in taken and releases.releases(pin.name)]
         if not pending:
             return chosen
@@ -115,7 +115,7 @@ class TableSearch:
         for build in fitting or others[:1]:
             wanted = pin_of(framework.way_to(build, release, self._case).remedy.require[0], COMMAND_LINE)
             assert wanted
-            yield replace(wanted, extras=wanted.extras | pin.extras)
+            yield replace(wanted, extras=sorted_extras(wanted.extras, pin.extras))
         if not others:
             yield pin
 
@@ -139,6 +139,8 @@ class TableSearch:
 
 def for_old_cards(chosen: list[Pin], machine: Machine) -> list[Pin]:
     """Without torch to pin it, cuDNN would be the newest, which has dropped cards before Turing."""
-    floats = any(pin.extras & {"cuda12", "and-cuda"} for pin in chosen) and all(pin.name != "torch" for pin in chosen)
+    floats = any({"cuda12", "and-cuda"}.intersection(pin.extras) for pin in chosen) and all(
+        pin.name != "torch" for pin in chosen
+    )
     limits = cudnn.limit("12", [gpu.sm for gpu in machine.driver.gpus if gpu.sm]) if floats else ()
     return [pin for line in limits if (pin := pin_of(line, COMMAND_LINE))]

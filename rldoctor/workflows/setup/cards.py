@@ -48,10 +48,10 @@ def fit_to_machine(solution: Solution, plan: Plan, negotiator: Negotiator) -> So
 
 def as_installed(solution: Solution, machine: Machine, python: str | None = None) -> Case:
     """Give the environment as it would be."""
-    extras = {need.name: frozenset(need.extras) for need in solution.requirements.needs}
+    extras = {need.name: need.extras for need in solution.requirements.needs}
     pins = []
     for name, version in solution.lock.versions.items():
-        pins.append(Pin(name, f"=={version}", Location("", 0), extras.get(name, frozenset())))
+        pins.append(Pin(name, f"=={version}", extras.get(name, ()), location=Location("", 0)))
     return Case(forecast(pins, machine, python or solution.python.minor, complete=True).snapshot)
 
 

@@ -4,20 +4,15 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from packaging.specifiers import SpecifierSet
-
 from rldoctor.base.text.reading import peek
-from rldoctor.base.text.writing import is_same_file, write_bytes
 from rldoctor.installers.uv import run_uv
 from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.project import Project
-from rldoctor.model.requirements import parsed
-from rldoctor.model.snapshot import Distribution, Interpreter, Snapshot
+from rldoctor.model.snapshot import Interpreter
 
 LINK_FILE = "rldoctor-project.pth"
 _PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -68,36 +63,6 @@ def folder_of(address: str) -> Path | None:
     """Give the folder that a file: address names, if it is one."""
     path = Path(url2pathname(urlsplit(address).path))
     return path if address.startswith("file:") and path.is_dir() else None
-
-
-@contextmanager
-def own_bounds_lifted(project: Project, snapshot: Snapshot) -> Iterator[None]:
-    """Within this, an installed project asks for its packages in any version, as one on a path file does.
-
-    A search keeps every requirement that is installed, but the project's own bounds may be the very fault.
-    """
-    files = [Path(each.metadata, "METADATA") for each in snapshot.distributions if _is_project(each, project)]
-    originals = {path: path.read_bytes() for path in files}
-    try:
-        for path, original in originals.items():
-            write_bytes(path, re.sub(rb"(?m)(?<=^Requires-Dist: )[^\r\n]+", _without_bounds, original))
-        yield
-    finally:
-        for path, original in originals.items():
-            write_bytes(path, original)
-
-
-def _is_project(distribution: Distribution, project: Project) -> bool:
-    source = url2pathname(urlsplit(distribution.origin).path)
-    return distribution.editable and is_same_file(Path(project.folder), source)
-
-
-def _without_bounds(line: re.Match[bytes]) -> bytes:
-    requirement = copy(parsed(line[0].decode()))  # what `parsed` gives is shared
-    if not requirement:
-        return line[0]
-    requirement.specifier = SpecifierSet()
-    return str(requirement).encode()
 
 
 def install_editable(folder: Path, interpreter: Interpreter) -> None:

@@ -13,7 +13,7 @@ from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.readers.failures.providers import may_provide
 from rldoctor.repair import session
 from rldoctor.repair.search.planner import with_search
-from rldoctor.workflows.setup.own_code import is_package, own_bounds_lifted
+from rldoctor.workflows.setup.own_code import is_package
 from rldoctor.workflows.setup.plan import Plan
 
 _SECONDS_TO_IMPORT = 600
@@ -95,8 +95,7 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
     static = bool(described and described.gpus)  # what runs here says nothing about a described card
     criteria = Criteria(static, ignore=_REPORTED_ALREADY, command=command, project=_as_settled(plan, lacking))
     request = with_search(session.Request(python, criteria, driver=described), dialogue.say, budget)
-    with own_bounds_lifted(plan.project, diagnosis.snapshot):
-        report = session.apply(request, dialogue)
+    report = session.apply(request, dialogue)
     steps = report.fields["plan"] if report.fields.get("applied") else []
     run = report.snapshot.run if report.snapshot and report.snapshot.run else first.run
     works = run.works
@@ -120,7 +119,7 @@ def _linked_repository(failure: Failure, diagnosis: Diagnosis, project: Project)
 
 def _as_settled(plan: Plan, lacking: list[str]) -> Project:
     kept = [need for need in plan.project.needs if need.name not in lacking and not plan.steering.overrules(need)]
-    return replace(plan.project, named=False, needs=[*kept, *plan.steering.added])
+    return replace(plan.project, named=False, needs=[*kept, *plan.steering.added], is_being_set_up=True)
 
 
 def _beside_a_working_run(findings: list[Finding]) -> list[Finding]:

@@ -2,10 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import InvalidSpecifier
 
 from rldoctor.base.errors import UsageError
 from rldoctor.model.markers import marker_environment
-from rldoctor.model.requirements import applies, parsed
+from rldoctor.model.requirements import allows
 from rldoctor.readers.specs.reading import read_spec
 
 
@@ -19,7 +20,7 @@ def read(files):
 
 def installed(spec, python="3.11.7", platform="linux"):
     markers = marker_environment(python, platform, "x86_64")
-    return sorted(str(pin) for pin in spec.needed if not pin.marker or applies(parsed(f"x; {pin.marker}"), markers))
+    return sorted(str(pin) for pin in spec.needed if pin.applies(markers))
 
 
 UV_LOCK = """version = 1
@@ -204,3 +205,16 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
 def test_a_bad_file_is_refused_with_its_cause(name, text, said):
     with pytest.raises(UsageError, match=said):
         read({name: text})
+
+
+@pytest.mark.parametrize("stated", ["^3.8", "3.8 or later", ">=three"])
+def test_a_range_of_pythons_that_cannot_be_read_is_reported(stated):
+    spec = read({"pyproject.toml": f'[project]\nname = "app"\nrequires-python = "{stated}"\n'})
+    assert spec.python is None
+    assert [text for _, text in spec.unread] == [f"Python {stated}"]
+
+
+def test_a_range_that_cannot_be_read_allows_nothing_by_accident():
+    assert not allows(">=3.6.*", "3.5")  # old wheels have this spelling, which installers take
+    with pytest.raises(InvalidSpecifier):
+        allows("^1.20", "2.2.0")
