@@ -47,6 +47,10 @@ def use_torch(torch: "Any") -> bool:
     kernel = torch.ones(1, 1, 3, 3, device=device, requires_grad=True)
     torch.nn.functional.conv2d(torch.ones(1, 1, 4, 4, device=device), kernel).sum().backward()
     expect(float(kernel.grad.sum()), 36, "a convolution's gradient", gpu)
+    torch.optim.SGD([kernel], lr=1).step()  # newer releases load much of torch, and sympy, only for an optimizer
+    expect(float(kernel.detach().sum()), -27, "a weight after an update", gpu)
+    if "numpy" in sys.modules:  # torch only warns as it is imported if it can't use that NumPy
+        expect(float(torch.from_numpy(load("numpy").ones(2)).sum()), 2, "a sum of NumPy's numbers")
     return gpu
 
 
@@ -54,11 +58,13 @@ def use_jax(jax: "Any") -> bool:
     ones = load("jax.numpy").ones
     gradient = jax.grad(lambda kernel: jax.lax.conv(ones((1, 1, 4, 4)), kernel, (1, 1), "VALID").sum())
     gpu = str(jax.devices()[0].platform) == "gpu"
+    jax.jit(lambda key: jax.random.normal(key, (2,)))(jax.random.PRNGKey(0)).block_until_ready()
     expect(float(gradient(ones((1, 1, 3, 3))).sum()), 36, "a convolution's gradient", gpu)
     return gpu
 
 
 def use_tensorflow(tf: "Any") -> bool:
+    getattr(getattr(tf, "keras", None), "layers", None)  # Keras is loaded only when it is first used
     v1 = getattr(getattr(tf, "compat", tf), "v1", tf)
     with tf.Graph().as_default():
         session = v1.Session(config=v1.ConfigProto(graph_options={"optimizer_options": {"opt_level": -1}}))
