@@ -75,6 +75,12 @@ class Builder:
             handled.add(failure.name)
             self._build_somehow(failure)
 
+    def add_alone(self, requirement: str) -> None:
+        """Install one release, and none of what it requires."""
+        failure = self._install_pins([requirement])
+        if failure:
+            self._build_somehow(failure)
+
     def add_if_missing(self, needs: Mapping[str, Need]) -> None:
         for module, need in needs.items():
             if not any(module in installed.facts.modules for installed in read_distributions(self.interpreter, [])):

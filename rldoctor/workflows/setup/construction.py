@@ -31,9 +31,10 @@ from rldoctor.workflows.setup.proof import FirstRun, Proof, first_run, prove
 from rldoctor.workflows.setup.python_choice import better_pythons
 from rldoctor.workflows.setup.recipes import read_recipe
 from rldoctor.workflows.setup.releases import choose_releases
-from rldoctor.workflows.setup.repositories import at_commit_of
+from rldoctor.workflows.setup.repositories import at_commit_of, names_revision
 from rldoctor.workflows.setup.request import Request
 from rldoctor.workflows.setup.solution import Solution
+from rldoctor.workflows.setup.undeclared import find_held_back
 from rldoctor.workflows.setup.workplace import Workplace
 
 _MOST_PYTHONS_TRIED = 3
@@ -93,20 +94,25 @@ class Construction:
             raise TimedOutError("the budget is spent") from error  # that alone is why a child gave no answer
 
     def _hold_repositories_to_the_day(self) -> None:
-        day, needs = self._plan.era.day, self._plan.needs
-        if day and any(need.source.startswith("git+") for need in needs.wanted):
-            self._begin("looking up commits", f" of {day}")
-            needs.declared = [at_commit_of(need, day) for need in needs.declared]
-            needs.inferred = [at_commit_of(need, day) for need in needs.inferred]
+        """A repository that the user added counts too, unless they said which revision they want."""
+        day, needs, steering = self._plan.era.day, self._plan.needs, self._plan.steering
+        if not day or not any(need.source.startswith("git+") for need in [*needs.wanted, *steering.added]):
+            return
+        self._begin("looking up commits", f" of {day}")
+        needs.declared = [at_commit_of(need, day) for need in needs.declared]
+        needs.inferred = [at_commit_of(need, day) for need in needs.inferred]
+        added = [need if names_revision(need) else at_commit_of(need, day) for need in steering.added]
+        self._plan = replace(self._plan, steering=replace(steering, added=tuple(added)))
 
     def _build_and_run(self) -> tuple[Built, FirstRun]:
         """A failure that points at Python is met here, by building again on another."""
         plan, untried = self._plan, list(self._plan.pythons)
         described = plan.machine.driver if self._request.gpu or self._request.driver else None
         for tries_left in reversed(range(_MOST_PYTHONS_TRIED)):
-            built = self._build(plan)
+            builder = self._build(plan)
             self._begin("proving", f" with {shell_line(plan.command.words)}" if plan.command else " the imports")
             first = first_run(plan, self._workplace.python, described)
+            first = self._with_undeclared_releases(builder, plan, first)
             used = first.diagnosis.snapshot.interpreter.minor
             untried = [minor for minor in untried if minor != used]
             better = better_pythons(first.failure, used, untried) if first.failure else []
@@ -116,9 +122,24 @@ class Construction:
             plan, untried = replace(plan, pythons=better), better
             self._negotiator = Negotiator(plan, self._pythons, self._say)
             self._negotiator.departures.notes.append(f"On Python {used} it failed with {first.failure.summary}.")
-        return built, first
+        return builder.built, first
 
-    def _build(self, plan: Plan) -> Built:
+    def _with_undeclared_releases(self, builder: Builder, plan: Plan, first: FirstRun) -> FirstRun:
+        """Where an old release lacks what the code imports, the requirements that held it back give way."""
+        held_back = find_held_back(first, plan)
+        if not held_back:
+            return first
+        self._begin("installing", f" {held_back.requirement}, since {held_back.installed} lacks {held_back.lacks}")
+        builder.add_alone(held_back.requirement)
+        self._negotiator.departures.notes.append(
+            f"{held_back.requirement} is installed without what it requires, which does not go with the rest. "
+            f"{held_back.installed} does, but it has no {held_back.lacks}."
+        )
+        self._record_packages()
+        self._begin("proving", " again")
+        return first_run(plan, self._workplace.python, first.described)
+
+    def _build(self, plan: Plan) -> Builder:
         needs = [*plan.needs.wanted, *plan.steering.added]
         folders = [Path(plan.project.folder), *filter(None, (own_code.folder_of(need.source) for need in needs))]
         with own_code.leaving_no_litter(folders):
@@ -135,7 +156,7 @@ class Construction:
             builder.remove(stale)
             self._install(builder, plan, [need for need in needs if need.editable and own_code.folder_of(need.source)])
         self._record_packages()
-        return builder.built
+        return builder
 
     def _clear_the_way(self, solution: Solution) -> list[str]:
         """Keep an unfinished environment of the same Python, and list its packages that are no longer wanted."""

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -23,6 +24,16 @@ def first_wheel_from(name: str, version: str, python: str) -> str | None:
     query = Query([f"{name}>={public(version)}"], pick="lowest", wheels_only=[EVERY_PACKAGE], with_dependencies=False)
     try:
         return resolve(query, Target(version=f"{python}.12")).versions.get(name)
+    except ConflictError:
+        return None
+
+
+def newest_alone(name: str, query: Query, target: Target) -> str | None:
+    """Give the release of this package that the query would get if it required nothing."""
+    try:
+        return resolve(replace(query, with_dependencies=False, may_build=False), target).versions.get(name)
+    except BuildError as build:  # only its metadata would have taken a build
+        return build.version
     except ConflictError:
         return None
 

@@ -26,7 +26,7 @@ from rldoctor.model.findings import advice
 from rldoctor.model.project import Need
 from rldoctor.model.torch_indexes import torch_index
 from rldoctor.workflows.setup.errors import SetupError
-from rldoctor.workflows.setup.index import dead_pins, first_wheel_from
+from rldoctor.workflows.setup.index import dead_pins, first_wheel_from, newest_alone
 from rldoctor.workflows.setup.plan import Plan
 from rldoctor.workflows.setup.solution import Requirements, Solution, requirement_line
 from rldoctor.workflows.setup.source_builds import prepare_metadata
@@ -206,12 +206,7 @@ class Negotiator:
 
     def _newest(self, need: Need, wanted: Requirements, python: Python) -> str | None:
         query = replace(wanted, needs=(need,)).as_query(may_build=False)
-        try:
-            return resolve(replace(query, with_dependencies=False), self._by_version(python)).versions.get(need.name)
-        except BuildError as build:
-            return build.version
-        except ConflictError:
-            return None
+        return newest_alone(need.name, query, self._by_version(python))
 
     def _drop_extras(self, need: Need, why: str) -> None:
         self._substitutes[need] = replace(need, extras=())

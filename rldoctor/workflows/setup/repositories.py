@@ -27,6 +27,11 @@ def at_commit_of(need: Need, day: date) -> Need:
     return replace(need, source=f"git+{source['address']}@{commit}{source['fragment'] or ''}")
 
 
+def names_revision(need: Need) -> bool:
+    source = _SOURCE.fullmatch(need.source)
+    return bool(source and source["revision"])
+
+
 def _git(*arguments: str) -> str:
     variables = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     done = processes.run(["git", *arguments], timeout=_SECONDS, env={**variables, "GIT_TERMINAL_PROMPT": "0"})
