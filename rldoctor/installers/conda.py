@@ -9,28 +9,36 @@ from rldoctor.installers.interface import Installer, Say, run_command
 from rldoctor.model.snapshot import Snapshot
 
 
-def find_conda() -> str | None:
+def find_conda() -> tuple[str, ...]:
+    """Give the words that start one of them, or none. A user of pixi need not have any, but pixi can fetch one."""
     for name in (os.getenv("MAMBA_EXE"), os.getenv("CONDA_EXE"), "micromamba", "mamba", "conda"):
         path = shutil.which(name) if name else None
         if path:
-            return path
-    return None
+            return (path,)
+    pixi = shutil.which("pixi")
+    return (pixi, "exec", "micromamba") if pixi else ()
 
 
 @dataclass(frozen=True)
 class Conda(Installer):
     snapshot: Snapshot
     specs: Sequence[str]
-    program: str = "conda"
+    program: tuple[str, ...] = ("conda",)
+
+    @property
+    def channels(self) -> list[str]:
+        """The options that choose conda-forge if the environment was made from it. None leaves the user's own."""
+        installed = self.snapshot.conda
+        from_forge = sum(package.channel == "conda-forge" for package in installed)
+        if from_forge <= len(installed) / 2:
+            return []
+        if from_forge < len(installed):
+            return ["--channel", "conda-forge"]
+        return ["--channel", "conda-forge", "--override-channels"]  # or Miniconda stops to ask about its own terms
 
     def commands(self) -> list[list[str]]:
-        """They use conda-forge if the environment was made from it, and otherwise the user's own channels."""
         installed, prefix = self.snapshot.conda, self.snapshot.interpreter.prefix
-        command = [self.program, "install", "--yes", *(["--prefix", prefix] if prefix else [])]
-        if sum(package.channel == "conda-forge" for package in installed) > len(installed) / 2:
-            command += ["--channel", "conda-forge"]
-            if all(package.channel == "conda-forge" for package in installed):
-                command.append("--override-channels")  # or Miniconda stops to ask about its own channels' terms
+        command = [*self.program, "install", "--yes", *(["--prefix", prefix] if prefix else []), *self.channels]
         # Two commands, since mamba's --force-reinstall holds everything that it is given at the installed version.
         present = {f"{package.name}=={package.version}" for package in installed}
         again = [spec for spec in self.specs if spec in present]
@@ -44,5 +52,5 @@ class Conda(Installer):
 
     def run(self, say: Say) -> None:
         for command in self.commands():
-            say(f"running {os.path.basename(self.program)}")
+            say(f"running {os.path.basename(self.program[-1])}")
             run_command([*command, "--quiet"])

@@ -52,17 +52,17 @@ class System(Installer):
         for command in refreshes:
             _run_on_our_terminal(command, say)  # one dead source fails it, and may not matter
         if self.manager == "apt":
-            install = replace(self, packages=list(map(_current_apt_name, self.packages))).commands()[-1]
+            install = replace(self, packages=list(map(current_apt_name, self.packages))).commands()[-1]
         done = _run_on_our_terminal(install, say)
         if done.returncode and (self.manager, done.returncode) != ("zypper", _ZYPPER_SKIPPED_A_SOURCE):
             said = last_words(done.stderr.decode(errors="replace"))
             raise InstallerError(f"{SYSTEM_INSTALL[self.manager][0]} exited with status {done.returncode}: {said}")
 
 
-def _current_apt_name(package: str) -> str:
+def current_apt_name(package: str, options: Sequence[str] = ()) -> str:
     """Ubuntu 24.04 and Debian 13 added t64 to many names. The old one fails where two packages provide it."""
     renamed = f"{package}t64"
-    shown = processes.run(["apt-cache", "show", renamed], timeout=60).stdout
+    shown = processes.run(["apt-cache", *options, "show", renamed], timeout=60).stdout
     return renamed if f"Package: {renamed}\n" in shown else package
 
 

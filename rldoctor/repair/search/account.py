@@ -13,6 +13,7 @@ from rldoctor.readers.failures.blame import Blame, assign_blame
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.repair.plan import Change
 from rldoctor.repair.search.experiment import FlakyError, Result
+from rldoctor.repair.search.native_packages import is_native
 from rldoctor.repair.search.trials import Trial, describe_changes
 
 
@@ -27,7 +28,8 @@ def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Pack
     bisected = set() if result.stopped else {move.package for move in cure.moves if move.version}
     limits = [_limit(change) for change in cure.plan.changes if change.name in bisected and change.before]
     others = [change for change in cure.plan.changes if change.name not in bisected or not change.before]
-    if others or cure.plan.remedy.variables or cure.plan.remedy.virtual_display:
+    remedy = cure.plan.remedy
+    if others or remedy.variables or remedy.virtual_display or is_native(remedy):
         rest = describe_changes(replace(cure.plan, changes=others), 6)
         limits.append(f"It {'also takes' if limits else 'works with'} {rest}.")
     for need in result.crossed_bounds:
@@ -98,6 +100,8 @@ def as_json(result: Result) -> dict[str, object]:
         {
             "changes": {change.name: change.after for change in trial.plan.changes},
             "variables": list(trial.plan.remedy.variables),
+            "system": list(trial.plan.remedy.system),
+            "conda": list(trial.plan.remedy.conda),
             "works": trial.works,
             "error": trial.failure.summary if trial.failure else None,
             "outcome": trial.run and trial.run.outcome,

@@ -19,9 +19,10 @@ from rldoctor.repair import verification
 from rldoctor.repair.search.cloning import place_for_clones
 from rldoctor.repair.search.errors import RefusedError, SearchStoppedError, meaning_of
 from rldoctor.repair.search.exploration import Explorer, Lead
-from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
+from rldoctor.repair.search.hypotheses import remedies_of
 from rldoctor.repair.search.memory import Memory
 from rldoctor.repair.search.moves import Moves, combined, from_remedy
+from rldoctor.repair.search.native_packages import can_be_tried
 from rldoctor.repair.search.other_python import OtherPython, find_working_python
 from rldoctor.repair.search.releases import Releases
 from rldoctor.repair.search.scratch import Scratch
@@ -30,6 +31,7 @@ from rldoctor.repair.search.source_edits import Patch, prove_patch
 from rldoctor.repair.search.trials import SearchLog, Trial, TrialRunner
 
 _REPEATS_IF_UNCLEAR, _MOST_SIDE_EFFECTS = 3, 3
+_TRIALS_BEFORE_AN_EDIT = 8
 _STEADY_ERRORS = ("TypeError", "AttributeError", "ImportError", "ModuleNotFoundError", "OverflowError", "NotFound")
 
 
@@ -59,14 +61,14 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
     releases, memory = Releases(interpreter), Memory(before.snapshot, command)
     try:
         with processes.time_limit(budget), scratch_folder(place_for_clones(interpreter), with_children=True) as folder:
-            runner = TrialRunner(before, command, Scratch(interpreter, folder), result.log, say)
-            _Experiment(runner, releases, result).run(memory.recall())
+            runner = TrialRunner(before, command, Scratch(before.snapshot, folder), result.log, say)
+            _Experiment(runner, releases, result, command).run(memory.recall())
             if result.cure:
                 result.crossed_bounds = runner.crossed_bounds(result.cure.plan)
-            elif not result.lead:
+            elif not result.lead and not result.patch:
                 failed = result.furthest or runner.unchanged
                 assert failed.run
-                result.patch = prove_patch(runner, failed, Path(command.folder).resolve())
+                result.patch = _prove_patch(runner, result.furthest, command)
                 if not result.patch:
                     result.other_python = find_working_python(before.snapshot, failed.run, command, folder, say)
     except SearchStoppedError as reason:
@@ -81,10 +83,20 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
     return result
 
 
+def _prove_patch(runner: TrialRunner, furthest: Trial | None, command: Command) -> Patch | None:
+    """An edit that needs no change of packages beside it comes first."""
+    project = Path(command.folder).resolve()
+    patch = prove_patch(runner, runner.unchanged, project)
+    if not patch and furthest:
+        patch = prove_patch(runner, furthest, project)
+    return patch
+
+
 class _Experiment:
-    def __init__(self, runner: TrialRunner, releases: Releases, result: Result) -> None:
+    def __init__(self, runner: TrialRunner, releases: Releases, result: Result, command: Command) -> None:
         self._runner, self._releases, self._result = runner, releases, result
-        self._explorer = Explorer(runner, releases)
+        self._command, self._has_tried_an_edit = command, False
+        self._explorer = Explorer(runner, releases, may_stop=self._is_cured_by_an_edit)
         snapshot = runner.before.snapshot
         self._unfiltered = judge(snapshot, Criteria())
         assert runner.unchanged.failure
@@ -104,6 +116,15 @@ class _Experiment:
                     return
         finally:
             self._result.lead, self._result.furthest = self._explorer.lead, self._explorer.furthest
+
+    def _is_cured_by_an_edit(self) -> bool:
+        """A change of packages is better than an edit, but its long shots are not worth the whole budget."""
+        trials = self._runner.log.trials
+        is_in_vain = len(trials) >= _TRIALS_BEFORE_AN_EDIT and not any(trial.works for trial in trials)
+        if is_in_vain and not self._has_tried_an_edit:
+            self._has_tried_an_edit = True
+            self._result.patch = _prove_patch(self._runner, self._explorer.furthest, self._command)
+        return self._result.patch is not None
 
     def _may_be_chance(self) -> bool:
         exception = self._blame.failure.exception
@@ -142,7 +163,7 @@ class _Experiment:
 
     def _side_effect(self, cure: Trial) -> Trial | None:
         """None if the cure harms nothing. Otherwise a trial to go on from, in which the harm is mended or shows."""
-        if not cure.plan.changes and not cure.plan.remedy.delete:
+        if not (cure.plan.changes or cure.plan.remedy.delete or cure.plan.remedy.conda):
             return None  # the packages are as they were
         after = self._runner.examine(cure, live=self._unfiltered.snapshot.live)
         harm = verification.harm_beside_command(self._unfiltered, after)
@@ -152,7 +173,9 @@ class _Experiment:
             if not (guarded := self._runner.guard(cure, probe.module)).works:
                 return guarded
         for finding in verification.new_errors(self._unfiltered, after):
-            for remedy in (each for each in remedies_of(finding) if not is_outside_scratch(each) and not each.option):
+            for remedy in remedies_of(finding):
+                if remedy.option or not can_be_tried(remedy, self._unfiltered.snapshot):
+                    continue
                 with contextlib.suppress(RefusedError):
                     mended = self._runner.trial(combined(cure.moves, (from_remedy(remedy),)))
                     if mended.works and mended.plan.effect != cure.plan.effect:

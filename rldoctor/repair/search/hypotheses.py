@@ -21,6 +21,7 @@ from rldoctor.repair.search import variables
 from rldoctor.repair.search.as_of import PastEnvironment
 from rldoctor.repair.search.eras import MOST_ERAS, Calendar, Era
 from rldoctor.repair.search.moves import Move, Moves, combined, from_remedy, in_step_with, is_movable, pin
+from rldoctor.repair.search.native_packages import is_native
 from rldoctor.repair.search.releases import Releases, series
 from rldoctor.repair.search.suspects import libraries_in_use, rank_suspects
 from rldoctor.repair.search.trials import Trial
@@ -103,7 +104,7 @@ class Hypotheses:
     def _is_triable(self, remedy: Remedy) -> bool:
         """An upgrade of the caller waits for its turn, and what to remove is the user's choice."""
         upgrades_caller = any(text.startswith(f"{self._blame.calling_package}>") for text in remedy.require)
-        return not (is_outside_scratch(remedy) or upgrades_caller or (remedy.option and remedy.remove))
+        return not (is_native(remedy) or upgrades_caller or (remedy.option and remedy.remove))
 
     def _past_dependencies(self, module: str) -> Iterator[Hypothesis]:
         """A package that used to come along with the others, as their metadata of the time shows."""
@@ -222,8 +223,3 @@ class Hypotheses:
 
 def remedies_of(finding: Finding) -> list[Remedy]:
     return [remedy for each in (finding, *finding.symptoms) if each.fix for remedy in each.fix.remedies]
-
-
-def is_outside_scratch(remedy: Remedy) -> bool:
-    """Such a remedy changes the system, or needs conda, so it can be tried only by making it."""
-    return bool(remedy.system or remedy.conda or remedy.expose)

@@ -18,7 +18,8 @@ from rldoctor.repair.search import account
 from rldoctor.repair.search.experiment import Result, search
 from rldoctor.repair.search.faster import SpeedPlanner
 from rldoctor.repair.search.handover import exact_remedy, handover
-from rldoctor.repair.search.hypotheses import is_outside_scratch, remedies_of
+from rldoctor.repair.search.hypotheses import remedies_of
+from rldoctor.repair.search.native_packages import can_be_tried, is_native
 from rldoctor.repair.search.trials import describe_changes
 from rldoctor.repair.session import Request
 
@@ -41,7 +42,7 @@ class SearchPlanner:
         self._proof = ""
         self._handover: Finding | None = None  # a cure that was proved, and is the user's to make
         self._python = ""  # its minor release
-        self._made_outside: set[Remedy] = set()
+        self._made_untried: set[Remedy] = set()
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
         failure = next((finding for finding in diagnosis.findings if finding.stops_command), None)
@@ -54,9 +55,9 @@ class SearchPlanner:
             or failure.id in self._request.skip
         ):
             return Plan()
-        outside = next(filter(is_outside_scratch, remedies_of(failure)), None)
-        if outside:
-            return self._plan_outside_scratch(diagnosis, failure, outside)
+        native = next(filter(is_native, remedies_of(failure)), None)
+        if native and not can_be_tried(native, diagnosis.snapshot):
+            return self._plan_untried(diagnosis, failure, native)
         return self._plan_by_trials(diagnosis, failure)
 
     def annotate(self, report: Report) -> Report:
@@ -83,11 +84,11 @@ class SearchPlanner:
         wanted = list(filter(self._request.wants, diagnosis.findings))
         return Plan() if self._cured else make_plan(diagnosis.snapshot, wanted, self._request.choices)
 
-    def _plan_outside_scratch(self, diagnosis: Diagnosis, failure: Finding, remedy: Remedy) -> Plan:
+    def _plan_untried(self, diagnosis: Diagnosis, failure: Finding, remedy: Remedy) -> Plan:
         """No trial can show that it cures, so it is made, and the repair then asks for the next step."""
-        if remedy in self._made_outside:
+        if remedy in self._made_untried:
             return Plan()
-        self._made_outside.add(remedy)
+        self._made_untried.add(remedy)
         return make_plan(diagnosis.snapshot, [replace(failure, fix=repair("", remedy))])
 
     def _plan_by_trials(self, diagnosis: Diagnosis, failure: Finding) -> Plan:
@@ -111,6 +112,8 @@ class SearchPlanner:
             blame = assign_blame(snapshot.run.failure, snapshot.distributions)
             self._proof = account.cause_and_proof(failure, blame, result, packages)
             return replace(plan, targets=[self._cured])
+        if result.lead and not result.lead.trial.moves:
+            return self._plan_untried(diagnosis, failure, result.lead.remedy)
         if result.lead:  # these moves got the program as far as a fault of the system's, which the next round meets
             return result.lead.trial.plan
         return Plan()

@@ -11,38 +11,46 @@ from rldoctor.diagnose.collect.distributions import read_distributions
 from rldoctor.diagnose.trial.display import virtual_display
 from rldoctor.diagnose.trial.running import StandIn, run_trial
 from rldoctor.installers.pip import Pip
+from rldoctor.installers.unpacking import with_files_of
 from rldoctor.installers.uv_errors import UvError
 from rldoctor.installers.variables import with_settings
 from rldoctor.model.failure import Command, Run
 from rldoctor.model.findings import Remedy
-from rldoctor.model.snapshot import Distribution, Interpreter
+from rldoctor.model.snapshot import Distribution, Snapshot
 from rldoctor.repair import staging
 from rldoctor.repair.errors import RepairError
 from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.recovery import files
 from rldoctor.repair.search.cloning import clone_environment
 from rldoctor.repair.search.errors import RefusedError, meaning_of
+from rldoctor.repair.search.native_packages import NativePackages
 
 
 class Scratch:
     """Files are only ever unlinked or linked here, never written into, since the user's environment shares them."""
 
-    def __init__(self, original: Interpreter, folder: Path) -> None:
-        self._original, self._folder = original, folder
-        self._clone = clone_environment(original, folder)
+    def __init__(self, original: Snapshot, folder: Path) -> None:
+        self._original, self._folder = original.interpreter, folder
+        self._clone = clone_environment(self._original, folder)
+        self._native = NativePackages(original, folder)
         self.interpreter = self._clone.interpreter
         Path(self.interpreter.site[0], probes.OBSERVER_HOOK_FILE).write_text(probes.observer_hook(), encoding="ascii")
         self._changes: list[Change] = []
-        self._settings = Remedy()  # the variables and the display of the plan
+        self._conda_specs: tuple[str, ...] = ()
+        self._needs_display = False
+        self.variables = dict(os.environ)  # the user's, as the plan would leave them
         self._arrived: list[str] = []
         self._displaced: list[str] = []
         self.distributions = self._read()
 
     def take_on(self, plan: Plan) -> None:
         """Make the clone what the user's environment would be after the plan, with the repair's own staging."""
-        self._settings = plan.remedy
+        self._needs_display = plan.remedy.virtual_display
+        self.variables = with_settings(os.environ, plan.remedy.variables)
+        if plan.remedy.system:
+            self.variables = with_files_of(self._native.system_root(plan.remedy.system), self.variables)
         changes = [replace(change, conda_spec=None) for change in plan.changes]  # wheels stand in for conda's builds
-        if changes == self._changes and not plan.remedy.delete:
+        if changes == self._changes and plan.remedy.conda == self._conda_specs and not plan.remedy.delete:
             return
         stray = tuple(map(self.redirected, plan.remedy.delete))
         plan = replace(plan, changes=changes, remedy=replace(plan.remedy, delete=stray))
@@ -54,21 +62,38 @@ class Scratch:
         except RepairError as error:
             cause = error.__cause__
             raise meaning_of(cause) if isinstance(cause, UvError) else RefusedError(str(error)) from error
-        leaving = [*staging.outgoing(plan, self.interpreter), *filter(os.path.lexists, incoming)]
-        self._changes, self._arrived, self._displaced = changes, list(incoming), list(dict.fromkeys(leaving))
-        self._remove(self._displaced)
+        self._make_way(staging.outgoing(plan, self.interpreter), list(incoming))
         for path, staged in incoming.items():
             files.move(staged, path)
+        self._changes = changes
+        if plan.remedy.conda:
+            self._take_on_condas_packages(plan.remedy.conda)
         self.distributions = self._read()
+
+    def _take_on_condas_packages(self, specs: tuple[str, ...]) -> None:
+        """They are linked and not moved, since their files name the folder into which they were unpacked."""
+        change, prefix = self._native.conda_change(specs), self.interpreter.prefix
+        incoming = {os.path.join(prefix, path): source for path, source in change.incoming.items()}
+        self._make_way([os.path.join(prefix, path) for path in change.outgoing], list(incoming))
+        for path, source in incoming.items():
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._clone.linker.link(source, path)
+        self._conda_specs = specs
+
+    def _make_way(self, outgoing: list[str], incoming: list[str]) -> None:
+        """Remove what is to go or to be replaced, and note both lists for `_restore`."""
+        leaving = [path for path in dict.fromkeys([*outgoing, *incoming]) if os.path.lexists(path)]
+        self._arrived += incoming
+        self._displaced += leaving
+        self._remove(leaving)
 
     def run(self, command: Command) -> Run:
         """Run a command here, with every mention of the original environment turned into one of the clone."""
-        users = with_settings(os.environ, self._settings.variables)
-        variables = {name: self.redirected(value) for name, value in users.items()}
+        variables = {name: self.redirected(value) for name, value in self.variables.items()}
         words = tuple(self._redirected_word(word, command.folder) for word in command.words)
         stand_in = StandIn(self._original, self._clone.renames)
         with contextlib.ExitStack() as stack:
-            if self._settings.virtual_display:
+            if self._needs_display:
                 variables["DISPLAY"] = stack.enter_context(virtual_display())
             run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
         run.command = list(command.words)
@@ -97,6 +122,7 @@ class Scratch:
                 Path(path).unlink(missing_ok=True)
                 self._clone.linker.link(original, path)
         self._changes, self._arrived, self._displaced = [], [], []
+        self._conda_specs = ()
         self.distributions = self._read()
 
     def _remove(self, paths: list[str]) -> None:

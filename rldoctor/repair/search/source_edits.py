@@ -3,13 +3,15 @@
 import ast
 import builtins
 import difflib
+import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from rldoctor.base.errors import UsageError
-from rldoctor.base.text.reading import read_text
+from rldoctor.base.probes.notebook import code_of
 from rldoctor.matrices.lookup import removed_name
 from rldoctor.model.failure import Failure
 from rldoctor.readers.failures.absences import find_absence
@@ -18,6 +20,8 @@ from rldoctor.repair.search.progress import fingerprint
 from rldoctor.repair.search.trials import Trial, TrialRunner
 
 _MOST_ROUNDS = 8
+_HOLDER_OF_DATA = r"[\w.]+(?=\.data\[0\])"
+_REDUCTION = r"\.(?:max|min)\([^()\n]*\)\[[01]\]|\.(?:argmax|argmin|multinomial|sample)\([^()\n]*\)"
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*")
 
 
@@ -42,39 +46,74 @@ def prove_patch(runner: TrialRunner, failed: Trial, folder: Path) -> Patch | Non
 
 
 def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[str, str]:
-    absence = find_absence(failure)
-    row = removed_name(absence[0].dotted) if absence else None
+    """Give the new text of each file that the failure calls for a change in."""
+    edit = _edit_for(failure)
+    if not edit:
+        return {}
     changed = {}
     for file in Layout(folder).files:
         path = os.fspath(folder / file)
         before = earlier.get(path) or _source(path)
-        if row and _DOTTED.fullmatch(row.replacement):
-            after = renamed(before, row.name, row.replacement)
-        elif "invalid index of a 0-dim tensor" in failure.summary:  # torch's own message prescribes this edit
-            after = _with_item(before, path, failure)
-        else:
-            return {}
+        if path.endswith(".ipynb") and not _is_run(path, failure):
+            continue
+        after = _in_notebook(before, edit) if path.endswith(".ipynb") else edit(before)
         if after != before:
             changed[path] = after
     return changed
 
 
+def _is_run(notebook: str, failure: Failure) -> bool:
+    """A module may be imported at any time, but another notebook is another program, which no trial has proved."""
+    return any(os.path.basename(word) == os.path.basename(notebook) for word in failure.command)
+
+
+def _edit_for(failure: Failure) -> Callable[[str], str] | None:
+    absence = find_absence(failure)
+    row = removed_name(absence[0].dotted) if absence else None
+    if row and _DOTTED.fullmatch(row.replacement):
+        return partial(renamed, old=row.name, new=row.replacement)
+    # Until torch 0.4, `.data[0]` gave a number. Now it raises, with a message that prescribes `.item()`.
+    if "invalid index of a 0-dim tensor" in failure.summary and failure.frames:
+        return partial(_with_item, holders=re.findall(_HOLDER_OF_DATA, failure.frames[-1].code))
+    # Or it gives a tensor, which fails wherever a number was wanted, and so shows no line to change.
+    if "torch.Tensor" in failure.summary:
+        return _with_item_after_reductions
+    return None
+
+
 def _source(path: str) -> str:
     """Give the text with its own line ends, or nothing for a file that a patch could not be sure to fit."""
     try:
-        text = Path(path).read_bytes().decode()
-        return text if path.endswith(".py") and read_text(Path(path)) else ""
-    except (OSError, UnicodeError, UsageError):
+        return Path(path).read_bytes().decode()
+    except (OSError, UnicodeError):
         return ""
 
 
-def _with_item(source: str, path: str, failure: Failure) -> str:
+def _in_notebook(text: str, edit: Callable[[str], str]) -> str:
+    """Edit the notebook's code as one program, and put each changed line back without touching the rest of its file."""
+    try:
+        code = code_of(text)
+    except ValueError:
+        return text
+    for old, new in zip(code.split("\n"), edit(code).split("\n"), strict=True):
+        if old == new:
+            continue
+        # Jupyter keeps each line of a cell as one string, which ends in a line break unless it is the last.
+        for end in ("\n", ""):
+            text = text.replace(json.dumps(old + end, ensure_ascii=False), json.dumps(new + end, ensure_ascii=False))
+    return text
+
+
+def _with_item(source: str, holders: list[str]) -> str:
     """Elsewhere, .data[0] may be the first row of a real tensor, so only what the failing line indexes is changed."""
-    for frame in failure.frames[-1:]:
-        if os.path.basename(frame.file) == os.path.basename(path):
-            for holder in re.findall(r"[\w.]+(?=\.data\[0\])", frame.code):
-                source = re.sub(rf"(?<![\w.]){re.escape(holder)}\.data\[0\]", f"{holder}.item()", source)
+    for holder in holders:
+        source = re.sub(rf"(?<![\w.]){re.escape(holder)}\.data\[0\]", f"{holder}.item()", source)
     return source
+
+
+def _with_item_after_reductions(source: str) -> str:
+    """Change `q.max(1)[1].data[0]`, the way in which agents of that time picked their action."""
+    return re.sub(rf"({_REDUCTION})\.data\[0\]", r"\1.item()", source)
 
 
 def renamed(source: str, old: str, new: str) -> str:

@@ -71,7 +71,7 @@ def describe_changes(plan: Plan, most: int = 4) -> str:
     settings = [setting if "=" in setting else f"no {setting}" for setting in plan.remedy.variables]
     if plan.remedy.virtual_display:
         settings.append("a virtual display")
-    return listed([*settings, *extras, *words], most) or "nothing changed"
+    return listed([*settings, *plan.remedy.system, *plan.remedy.conda, *extras, *words], most) or "nothing changed"
 
 
 class TrialRunner:
