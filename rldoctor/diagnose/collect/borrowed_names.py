@@ -33,11 +33,13 @@ class PackageSource:
     imports: dict[str, set[str]] = field(default_factory=dict)  # what importing each of its modules imports
 
     def broken_by(self, modules: Collection[str]) -> set[str]:
-        """Its modules that can't be imported if those can't."""
+        """Return its modules that can't be imported if those can't."""
         broken = set(modules)
-        while more := {name for name, imported in self.imports.items() if name not in broken and imported & broken}:
+        while True:
+            more = {name for name, imported in self.imports.items() if name not in broken and imported & broken}
+            if not more:
+                return broken
             broken |= more
-        return broken
 
 
 def top_level(name: str) -> str:
@@ -45,9 +47,15 @@ def top_level(name: str) -> str:
 
 
 def read_source(distribution: Distribution, lenders: Collection[str]) -> PackageSource:
-    """`lenders` are top-level modules. Whatever a condition or a `try` guards is left out: its author knew."""
-    source, files = PackageSource(), list(islice(_source_files(distribution), _MOST_FILES + 1))
-    texts = {file: peek(file) for file in files} if len(files) <= _MOST_FILES else {}
+    """Read what the distribution takes from `lenders`, which are top-level modules.
+
+    Whatever a condition or a `try` guards is left out: its author knew.
+    """
+    source = PackageSource()
+    files = list(islice(_source_files(distribution), _MOST_FILES + 1))
+    if len(files) > _MOST_FILES:
+        return source
+    texts = {file: peek(file) for file in files}
     if sum(map(len, texts.values())) > _MOST_BYTES:
         return source
     for file, text in texts.items():
@@ -68,7 +76,9 @@ def _source_files(distribution: Distribution) -> Iterator[str]:
     for module in set(distribution.modules) - _NOT_FOR_USERS:
         for folder, folders, names in os.walk(os.path.join(distribution.location, module)):
             folders[:] = [name for name in folders if name.isidentifier() and name not in _NOT_FOR_USERS]
-            yield from (os.path.join(folder, name) for name in names if name.endswith(".py") and "test" not in name)
+            for name in names:
+                if name.endswith(".py") and "test" not in name:
+                    yield os.path.join(folder, name)
 
 
 class _Reader(ast.NodeVisitor):
@@ -76,7 +86,9 @@ class _Reader(ast.NodeVisitor):
         self.module = ".".join(parts).removesuffix(".__init__")
         self.borrowings: list[Borrowing] = []
         self.imported = {self.module.rpartition(".")[0]}
-        self._package, self._lenders, self._function = parts[:-1], lenders, ""
+        self._package = parts[:-1]
+        self._lenders = lenders
+        self._function = ""
         self._aliases: dict[str, str] = {}
 
     def _guarded(self, node: ast.AST) -> None:
@@ -92,12 +104,15 @@ class _Reader(ast.NodeVisitor):
             self.visit(node.value)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
-        outer, aliases = self._function, self._aliases
-        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-        self._function, self._aliases = node.name, {k: v for k, v in aliases.items() if k not in parameters}
+        outer_function = self._function
+        outer_aliases = self._aliases
+        parameters = {inner.arg for inner in ast.walk(node.args) if isinstance(inner, ast.arg)}
+        self._function = node.name
+        self._aliases = {alias: name for alias, name in outer_aliases.items() if alias not in parameters}
         for statement in node.body:
             self.visit(statement)
-        self._function, self._aliases = outer, aliases
+        self._function = outer_function
+        self._aliases = outer_aliases
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Store):
@@ -107,18 +122,28 @@ class _Reader(ast.NodeVisitor):
         for alias in node.names:
             top = alias.name.partition(".")[0]
             self._import(alias.name, node.lineno)
-            self._aliases[alias.asname or top] = alias.name if alias.asname else top
+            if alias.asname:
+                self._aliases[alias.asname] = alias.name
+            else:
+                self._aliases[top] = top
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        base = self._package[: len(self._package) - node.level + 1] if node.level else []
-        origin = ".".join([*base, *filter(None, [node.module])])
+        parts = []
+        if node.level:  # a relative import
+            parts = self._package[: len(self._package) - node.level + 1]
+        if node.module:
+            parts.append(node.module)
+        origin = ".".join(parts)
         self._import(origin, node.lineno)
-        for alias in (each for each in node.names if each.name != "*"):
+        for alias in node.names:
+            if alias.name == "*":
+                continue
             self._import(f"{origin}:{alias.name}", node.lineno)
             self._aliases[alias.asname or alias.name] = f"{origin}.{alias.name}"
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
-        path, inner = [], node if isinstance(node.ctx, ast.Load) else node.value
+        path = []
+        inner = node if isinstance(node.ctx, ast.Load) else node.value
         while isinstance(inner, ast.Attribute):
             path.append(inner.attr)
             inner = inner.value

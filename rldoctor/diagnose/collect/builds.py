@@ -13,22 +13,41 @@ from rldoctor.model.snapshot import Overlap
 
 class _Installation:
     def __init__(self, installed: list[Installed], natives: Natives, overlaps: list[Overlap]) -> None:
-        overwritten = {
-            name
-            for overlap in overlaps
-            for name, count in zip(overlap.names, overlap.on_disk, strict=True)
-            if count < max(overlap.on_disk)
-        }
+        overwritten = _overwritten(overlaps)
         # Where two stand in for each other, the one whose files are on disk is read.
-        ranked = sorted(installed, key=lambda each: (each.facts.name in overwritten, not each.binaries))
-        self.present: Mapping[str, Files] = {family(each.facts.name): each for each in reversed(ranked)}
-        self.interpreter, self._natives = natives.interpreter, natives
+        ranked = sorted(installed, key=lambda package: (package.facts.name in overwritten, not package.binaries))
+        self.present: Mapping[str, Files] = {family(package.facts.name): package for package in reversed(ranked)}
+        self.interpreter = natives.interpreter
+        self._natives = natives
 
     def kernels(self, *binaries: str | None) -> list[str]:
-        images = (self._natives.image(path) for path in binaries if path)
-        return next(filter(None, (fatbin.kernels(image) for image in images if image)), [])
+        """Return the kernels of the first of these files that has any."""
+        for path in binaries:
+            if not path:
+                continue
+            image = self._natives.image(path)
+            if not image:
+                continue
+            kernels = fatbin.kernels(image)
+            if kernels:
+                return kernels
+        return []
+
+
+def _overwritten(overlaps: list[Overlap]) -> set[str]:
+    """Return the distributions that have fewer of the disputed files on disk than a rival has."""
+    names = set()
+    for overlap in overlaps:
+        for name, count in zip(overlap.names, overlap.on_disk, strict=True):
+            if count < max(overlap.on_disk):
+                names.add(name)
+    return names
 
 
 def read_builds(installed: list[Installed], natives: Natives, overlaps: list[Overlap]) -> list[Linkage]:
     installation = _Installation(installed, natives, overlaps)
-    return [each.read(installation) for name, each in frameworks.BY_NAME.items() if name in installation.present]
+    linkages = []
+    for name, framework in frameworks.BY_NAME.items():
+        if name in installation.present:
+            linkages.append(framework.read(installation))
+    return linkages

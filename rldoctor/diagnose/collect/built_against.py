@@ -14,8 +14,9 @@ _MOST_GENERATED_FILES = 4
 
 
 def numpy_abi(images: list[Image]) -> tuple[Literal[1, 2] | None, str]:
-    """Code that reaches numpy's C API knows the `numpy._core` module only if it was built for numpy 2.
+    """Return the major release of numpy that the files were built for, and the file that shows it.
 
+    Code that reaches numpy's C API knows the `numpy._core` module only if it was built for numpy 2.
     One such file shows that the wheel was made for numpy 2. An older one beside it is then an optional part.
     """
     built_for_1 = None
@@ -26,16 +27,25 @@ def numpy_abi(images: list[Image]) -> tuple[Literal[1, 2] | None, str]:
                 return 2, image.path
             if any(old):
                 built_for_1 = built_for_1 or image.path
-    return (1, built_for_1) if built_for_1 else (None, "")
+    if built_for_1:
+        return 1, built_for_1
+    return None, ""
 
 
 def protobuf_needs(installed: Installed) -> tuple[str | None, str]:
-    """The protobuf releases that its generated code runs on. None if it has none, or has a copy for each."""
+    """Return the protobuf releases that its generated code runs on, and the file that shows it.
+
+    The releases are None if it has no such code, or has a copy for each.
+    """
     paths = [entry.path for entry in installed.files if entry.path.endswith("_pb2.py") and "test" not in entry.path]
     if installed.facts.name == "protobuf" or any(re.search(r"/v[3-9]/", path) for path in paths):
         return None, ""
     sample = paths[:: len(paths) // _MOST_GENERATED_FILES + 1]
-    needs = {need: path for path in sample if (need := _needs(peek(installed.path(path), 1 << 18)))}
+    needs = {}
+    for path in sample:
+        need = _needs(peek(installed.path(path), 1 << 18))
+        if need:
+            needs[need] = path
     if len(needs) != 1:
         return None, ""
     need, path = needs.popitem()
@@ -47,4 +57,6 @@ def _needs(source: str) -> str | None:
         return f">={'.'.join(version.groups())}"
     if "import builder as _builder" in source:
         return ">=3.20"
-    return "<4" if "_descriptor.FieldDescriptor(" in source or "_descriptor.EnumValueDescriptor(" in source else None
+    if "_descriptor.FieldDescriptor(" in source or "_descriptor.EnumValueDescriptor(" in source:
+        return "<4"
+    return None

@@ -14,12 +14,16 @@ _CHANNEL = re.compile(r'"channel":\s*"([^"]*)"')
 
 
 def read_conda(prefix: str) -> list[CondaPackage]:
-    folder, packages = os.path.join(prefix, "conda-meta"), []
+    folder = os.path.join(prefix, "conda-meta")
+    packages = []
     for file in names_in(folder):
-        if file.endswith(".json") and file.count("-") >= 2:
-            name, version, _ = file.rsplit("-", 2)
-            record = peek(os.path.join(folder, file), 1 << 25)
-            metadata, channel = _METADATA.search(record), _CHANNEL.search(record)
-            forge = "conda-forge" if channel and "conda-forge" in channel[1] else ""
-            packages.append(CondaPackage(name, version, forge, normalised(metadata[1]) if metadata else None))
+        if not file.endswith(".json") or file.count("-") < 2:  # a record is named NAME-VERSION-BUILD.json
+            continue
+        name, version, _ = file.rsplit("-", 2)
+        record = peek(os.path.join(folder, file), 1 << 25)
+        metadata = _METADATA.search(record)
+        distribution = normalised(metadata[1]) if metadata else None
+        channel = _CHANNEL.search(record)
+        forge = "conda-forge" if channel and "conda-forge" in channel[1] else ""
+        packages.append(CondaPackage(name, version, forge, distribution))
     return packages

@@ -14,6 +14,7 @@ from rldoctor.model.snapshot import Distribution, Interpreter
 
 _FIELD = re.compile(r"^(Name|Version|Requires-Dist|Requires-Python):[ \t]*(.*)$", re.MULTILINE | re.IGNORECASE)
 _BINARY = re.compile(r"\.(so(\.[\w.]+)?|pyd|dll)$", re.IGNORECASE)
+_MODULE_ENDINGS = (".py", ".so", ".pyd")
 
 
 @dataclass
@@ -31,43 +32,60 @@ class Installed:
 
     def binary(self, *beginnings: str) -> str | None:
         """Find the first compiled file whose name begins with one of these."""
-        named = (path for start in beginnings for path in self.binaries if os.path.basename(path).startswith(start))
-        return next(filter(os.path.isfile, map(self.path, named)), None)
+        for beginning in beginnings:
+            for relative in self.binaries:
+                if os.path.basename(relative).startswith(beginning):
+                    path = self.path(relative)
+                    if os.path.isfile(path):
+                        return path
+        return None
 
     @cached_property
     def binaries(self) -> list[str]:
-        marked = (path for path, _, _ in self.files if ".so" in path or ".pyd" in path or ".dll" in path)
-        return [path for path in marked if _BINARY.search(path)]
+        binaries = []
+        for path, _, _ in self.files:
+            # The plain tests spare most paths the slower regex.
+            if (".so" in path or ".pyd" in path or ".dll" in path) and _BINARY.search(path):
+                binaries.append(path)
+        return binaries
 
 
 def read_distributions(interpreter: Interpreter, gaps: list[str]) -> list[Installed]:
     found = []
-    for folder in {os.path.realpath(folder): folder for folder in interpreter.path}.values():
+    folders = {os.path.realpath(folder): folder for folder in interpreter.path}
+    for folder in folders.values():
         if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK):
             gaps.append(f"{folder} cannot be read")
-        names = [
-            name for name in names_in(folder) if name.endswith((".dist-info", ".egg-info")) and name[0] not in "~-"
-        ]
-        here = [read_distribution(os.path.join(folder, name)) for name in names]
-        # Of two records of one distribution, the first is the one that counts.
-        found += sorted(
-            here, key=lambda each: (each.facts.name, bool(each.facts.unreadable), _age(each.facts.metadata))
-        )
+        here = []
+        for name in names_in(folder):
+            if name.endswith((".dist-info", ".egg-info")) and name[0] not in "~-":  # not pip's leftovers
+                here.append(read_distribution(os.path.join(folder, name)))
+        found += sorted(here, key=_precedence)
         if folder.endswith(".egg"):
             found.append(_read_egg(folder))
     return found
 
 
-def _age(path: str) -> float:
-    return -os.lstat(path).st_mtime
+def _precedence(installed: Installed) -> tuple[str, bool, float]:
+    """Sort by name, then the readable, then the newest. Of two records of one distribution, the first counts."""
+    facts = installed.facts
+    return facts.name, bool(facts.unreadable), -os.lstat(facts.metadata).st_mtime
 
 
 def _read_egg(path: str) -> Installed:
-    """What `setup.py install` leaves: a folder or a zip file, named for the release."""
+    """Read what `setup.py install` leaves: a folder or a zip file, named for the release."""
     egg = read_distribution(os.path.join(path, "EGG-INFO"))
-    name, version = [*os.path.basename(path).split("-"), ""][:2]
-    egg.facts.name, egg.facts.version, egg.facts.unreadable = normalised(name), version, None
+    name, version = _name_and_version(os.path.basename(path))
+    egg.facts.name = normalised(name)
+    egg.facts.version = version
+    egg.facts.unreadable = None
     return egg
+
+
+def _name_and_version(stem: str) -> tuple[str, str]:
+    """Split a file name such as gym-0.21.0-py3.8. The version is empty if there is none."""
+    name, _, rest = stem.partition("-")
+    return name, rest.partition("-")[0]
 
 
 def read_distribution(metadata: str) -> Installed:
@@ -75,12 +93,13 @@ def read_distribution(metadata: str) -> Installed:
         return peek(os.path.join(metadata, name), limit)
 
     wheel = metadata.endswith(".dist-info")
-    text = part("METADATA") if wheel else part("PKG-INFO") or peek(metadata)
-    fields = [
-        (key.lower(), value.strip()) for key, value in _FIELD.findall(re.split(r"\r?\n\r?\n", text, maxsplit=1)[0])
-    ]
-    single = dict(reversed(fields))
-    folder_name, folder_version = [*os.path.basename(metadata).rpartition(".")[0].split("-"), ""][:2]
+    if wheel:
+        text = part("METADATA")
+    else:
+        text = part("PKG-INFO") or peek(metadata)
+    fields = _header_fields(text)
+    single = dict(reversed(fields))  # the first of each name
+    folder_name, folder_version = _name_and_version(os.path.basename(metadata).rpartition(".")[0])
     name = normalised(single.get("name", ""))
     facts = Distribution(
         name=name if is_valid_name(name) else normalised(folder_name),
@@ -107,19 +126,46 @@ def read_distribution(metadata: str) -> Installed:
     return Installed(facts, files)
 
 
+def _header_fields(text: str) -> list[tuple[str, str]]:
+    """Return the wanted fields from above the first blank line, with their names in lower case."""
+    header = re.split(r"\r?\n\r?\n", text, maxsplit=1)[0]
+    return [(key.lower(), value.strip()) for key, value in _FIELD.findall(header)]
+
+
 def _top_level(files: list[Entry]) -> list[str]:
-    heads = {entry.path.partition("/")[0] for entry in files if entry.path.endswith((".py", ".so", ".pyd"))}
-    names = {head.partition(".")[0] for head in heads if "." not in head or head.endswith((".py", ".so", ".pyd"))}
-    return sorted(name for name in names if name.isidentifier() and not name.startswith("__"))
+    heads = {entry.path.partition("/")[0] for entry in files if entry.path.endswith(_MODULE_ENDINGS)}
+    names = set()
+    for head in heads:
+        if "." in head and not head.endswith(_MODULE_ENDINGS):
+            continue
+        name = head.partition(".")[0]
+        if name.isidentifier() and not name.startswith("__"):
+            names.add(name)
+    return sorted(names)
 
 
 def _egg_requirements(text: str) -> list[str]:
-    """requires.txt as Requires-Dist lines. Its sections are [extra], [:marker] or [extra:marker]."""
-    requirements, marker = [], ""
-    for line in filter(None, map(str.strip, text.splitlines())):
+    """Turn requires.txt into Requires-Dist lines."""
+    requirements = []
+    marker = ""
+    for line in map(str.strip, text.splitlines()):
+        if not line:
+            continue
         if line.startswith("["):
-            extra, _, condition = line.strip("[]").partition(":")
-            marker = " and ".join(filter(None, [condition and f"({condition})", extra and f'extra == "{extra}"']))
+            marker = _section_marker(line)
+        elif marker:
+            requirements.append(f"{line}; {marker}")
         else:
-            requirements.append(f"{line}; {marker}" if marker else line)
+            requirements.append(line)
     return requirements
+
+
+def _section_marker(heading: str) -> str:
+    """Turn a heading of requires.txt, which is [extra], [:marker] or [extra:marker], into a marker."""
+    extra, _, condition = heading.strip("[]").partition(":")
+    clauses = []
+    if condition:
+        clauses.append(f"({condition})")
+    if extra:
+        clauses.append(f'extra == "{extra}"')
+    return " and ".join(clauses)

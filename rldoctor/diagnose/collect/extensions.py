@@ -31,54 +31,94 @@ class TorchLibraries:
         self, torch: Distribution, build: Build, image: Callable[[str], Image | None], can_find: Callable[[str], bool]
     ) -> None:
         self._folder = os.path.join(torch.location, "torch", "lib")
-        self._build, self._image, self._can_find = build, image, can_find
-        images = {
-            name: image(os.path.join(self._folder, name))
-            for name in names_in(self._folder)
-            if _TORCH_LIBRARY.fullmatch(name)
-        }
-        self._present = set(images)
-        self._libraries = {name: found for name, found in images.items() if isinstance(found, Elf)}
+        self._build = build
+        self._image = image
+        self._can_find = can_find
+        self._present: set[str] = set()
+        self._libraries: dict[str, Elf] = {}  # those of them that can be read
+        for name in names_in(self._folder):
+            if not _TORCH_LIBRARY.fullmatch(name):
+                continue
+            self._present.add(name)
+            library = image(os.path.join(self._folder, name))
+            if isinstance(library, Elf):
+                self._libraries[name] = library
 
     @property
     def cxx11_abi(self) -> bool | None:
         c10 = self._libraries.get("libc10.so")
-        return not c10.mentions(_OLD_ABI_SYMBOL) if c10 else None
+        if not c10:
+            return None
+        return not c10.mentions(_OLD_ABI_SYMBOL)
 
     def read(self, installed: Installed, binaries: list[str]) -> Extension | None:
         """Describe the distribution, if any of these files of its own is linked to torch or named for a CUDA."""
-        name, cuda = installed.facts.name, _cuda_releases(installed, binaries)
-        images = (self._image(installed.path(path)) for path in binaries)
-        # With no libraries to compare, or a damaged one, torch is at fault and not what is linked to it.
-        comparable = bool(self._libraries) and self._present == set(self._libraries)
-        linked = [
-            e for e in images if comparable and isinstance(e, Elf) and any(map(_TORCH_LIBRARY.fullmatch, e.needed))
-        ]
+        name = installed.facts.name
+        cuda = _cuda_releases(installed, binaries)
+        linked = self._linked_to_torch(installed, binaries)
         if not linked and not cuda:
             return None
-        each_file = [self._examine(name, image) for image in linked]
-        faulty = [each for each in each_file if each.missing_libraries or each.missing_symbols]
-        # Some packages bring one copy of a file for each torch, and load the one that fits.
-        sound = {_kind_of_file(each.file) for each in each_file if each not in faulty}
-        extension = next((each for each in faulty if _kind_of_file(each.file) not in sound), Extension(name))
+        examined = [self._examine(name, image) for image in linked]
+        extension = _first_faulty(examined) or Extension(name)
         extension.cuda = cuda
-        extension.kernels = sorted({kernel for image in linked for kernel in fatbin.kernels(image)})
-        extension.links_cuda = any(name.startswith(_CUDA_SIDE) for image in linked for name in image.needed)
+        kernels: set[str] = set()
+        for image in linked:
+            kernels.update(fatbin.kernels(image))
+        extension.kernels = sorted(kernels)
+        extension.links_cuda = any(_links_cuda(image) for image in linked)
         return extension
+
+    def _linked_to_torch(self, installed: Installed, binaries: list[str]) -> list[Elf]:
+        # With no libraries to compare, or a damaged one, torch is at fault and not what is linked to it.
+        comparable = bool(self._libraries) and self._present == set(self._libraries)
+        linked = []
+        for path in binaries:
+            image = self._image(installed.path(path))
+            if comparable and isinstance(image, Elf) and any(map(_TORCH_LIBRARY.fullmatch, image.needed)):
+                linked.append(image)
+        return linked
 
     def _examine(self, distribution: str, image: Elf) -> Extension:
         missing = [name for name in image.needed if self._is_missing(name)]
-        wanted = () if missing else (symbol for symbol, _ in image.imports() if _TORCH_SYMBOL.match(symbol))
+        providers = list(self._libraries.values())
         # Its own other libraries may add to torch's namespaces.
-        beside = (self._image(os.path.join(os.path.dirname(image.path), name)) for name in image.needed)
-        providers = [*self._libraries.values(), *(each for each in beside if isinstance(each, Elf))]
-        undefined = [symbol for symbol in wanted if not _is_defined(symbol, providers)]
+        for name in image.needed:
+            beside = self._image(os.path.join(os.path.dirname(image.path), name))
+            if isinstance(beside, Elf):
+                providers.append(beside)
+        undefined = []
+        if not missing:
+            for symbol, _ in image.imports():
+                if _TORCH_SYMBOL.match(symbol) and not _is_defined(symbol, providers):
+                    undefined.append(symbol)
         return Extension(distribution, image.path, missing, undefined[:_SAMPLE])
 
     def _is_missing(self, library: str) -> bool:
         if runtime := _CUDA_RUNTIME.match(library):
             return numbers(runtime[1]) != numbers(self._build.cuda or "")[:1] and not self._can_find(library)
         return bool(_TORCH_LIBRARY.fullmatch(library)) and library not in self._present
+
+
+def _first_faulty(examined: list[Extension]) -> Extension | None:
+    """Return the first faulty file that has no sound counterpart.
+
+    Some packages bring one copy of a file for each torch, and load the one that fits.
+    """
+    faulty = []
+    sound_kinds = set()
+    for extension in examined:
+        if extension.missing_libraries or extension.missing_symbols:
+            faulty.append(extension)
+        else:
+            sound_kinds.add(_kind_of_file(extension.file))
+    for extension in faulty:
+        if _kind_of_file(extension.file) not in sound_kinds:
+            return extension
+    return None
+
+
+def _links_cuda(image: Elf) -> bool:
+    return any(name.startswith(_CUDA_SIDE) for name in image.needed)
 
 
 def _is_defined(symbol: str, providers: list[Elf]) -> bool:
@@ -92,7 +132,12 @@ def _kind_of_file(path: str) -> str:
 
 def _cuda_releases(installed: Installed, binaries: list[str]) -> list[str]:
     """List the releases of CUDA that the package compares with torch's: by its libraries' names, or by its version."""
-    tags = [found[1] for path in binaries if (found := _ONE_FOR_EACH_CUDA.search(path))]
     if installed.facts.name in COMPANIONS:
         tags = re.findall(r"\+cu(\d{3})\b", peek(installed.path(f"{installed.facts.name}/version.py")))
+    else:
+        tags = []
+        for path in binaries:
+            found = _ONE_FOR_EACH_CUDA.search(path)
+            if found:
+                tags.append(found[1])
     return sorted({variant_cuda(f"cu{tag}") for tag in tags}, key=numbers)

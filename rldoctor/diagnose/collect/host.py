@@ -24,32 +24,30 @@ _VARIABLES = re.compile(
 
 
 def read_variables() -> dict[str, str]:
-    """Only those that bear on a diagnosis, so that a snapshot holds no tokens."""
+    """Return only the variables that bear on a diagnosis, so that a snapshot holds no tokens."""
     return {name: without_secrets(value) for name, value in sorted(os.environ.items()) if _VARIABLES.fullmatch(name)}
 
 
 def read_host(interpreter: Interpreter, root: str = "") -> Host:
-    """`root` stands before every system path."""
+    """Describe this machine. `root` stands before every system path."""
     kernel = peek(f"{root}/proc/sys/kernel/osrelease").strip()
     name = re.search(r'^PRETTY_NAME="?([^"\n]+)', peek(f"{root}/etc/os-release"), re.MULTILINE)
     module = re.search(r"NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s", peek(f"{root}/proc/driver/nvidia/version"))
     devices = [*glob.glob(f"{root}/dev/nvidiactl"), *glob.glob(f"{root}/dev/nvidia-uvm"), *glob.glob(f"{root}/dev/kfd")]
     host = Host(
         system=name[1] if name else platform.system(),
-        package_manager=next((name for name, program in PACKAGE_MANAGERS.items() if shutil.which(program)), None),
-        container=any(os.path.exists(root + mark) for mark in ("/.dockerenv", "/run/.containerenv", "/.singularity.d"))
-        or "KUBERNETES_SERVICE_HOST" in os.environ,
+        package_manager=_package_manager(),
+        container=_is_container(root),
         wsl="microsoft" in kernel.lower(),
         cards=_cards(f"{root}/sys/bus/pci/devices"),
         kernel_module=module[1] if module else None,
-        secure_boot=any(peek(f).endswith("\x01") for f in glob.glob(f"{root}/sys/firmware/efi/efivars/SecureBoot-*")),
+        secure_boot=_has_secure_boot(root),
         denied_devices=[path[len(root) :] for path in devices if not os.access(path, os.R_OK | os.W_OK)],
         hosted=hosted_runtime(os.environ, root),
     )
     if any(card.vendor == "nvidia" for card in host.cards):
-        host.module_installed = bool(
-            re.search(r"/nvidia(-current)?\.ko", peek(f"{root}/lib/modules/{kernel}/modules.dep", 1 << 23))
-        )
+        modules = peek(f"{root}/lib/modules/{kernel}/modules.dep", 1 << 23)
+        host.module_installed = bool(re.search(r"/nvidia(-current)?\.ko", modules))
     if sys.platform == "darwin" and platform.machine() == "arm64":
         host.cards.append(PciDevice("built in", "apple", "Metal"))
     host.pip, host.pip_interpreter = _pip_on_path(interpreter)
@@ -59,7 +57,26 @@ def read_host(interpreter: Interpreter, root: str = "") -> Host:
 def hosted_runtime(variables: Mapping[str, str], root: str = "") -> Hosted | None:
     if "KAGGLE_KERNEL_RUN_TYPE" in variables:  # first: Kaggle's image is built on Colab's
         return "kaggle"
-    return "colab" if "COLAB_RELEASE_TAG" in variables or os.path.exists(f"{root}/var/colab/hostname") else None
+    if "COLAB_RELEASE_TAG" in variables or os.path.exists(f"{root}/var/colab/hostname"):
+        return "colab"
+    return None
+
+
+def _package_manager() -> str | None:
+    for name, program in PACKAGE_MANAGERS.items():
+        if shutil.which(program):
+            return name
+    return None
+
+
+def _is_container(root: str) -> bool:
+    marks = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    return any(os.path.exists(root + mark) for mark in marks) or "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def _has_secure_boot(root: str) -> bool:
+    files = glob.glob(f"{root}/sys/firmware/efi/efivars/SecureBoot-*")
+    return any(peek(file).endswith("\x01") for file in files)  # the last byte is the variable's value
 
 
 def _cards(folder: str) -> list[PciDevice]:
@@ -68,27 +85,35 @@ def _cards(folder: str) -> list[PciDevice]:
         device = os.path.join(folder, address)
         vendor = _VENDORS.get(peek(f"{device}/vendor").strip())
         if vendor and peek(f"{device}/class").startswith(("0x03", "0x12")):  # a display or an accelerator
-            driver = os.path.basename(os.readlink(f"{device}/driver")) if os.path.islink(f"{device}/driver") else None
+            link = f"{device}/driver"
+            driver = os.path.basename(os.readlink(link)) if os.path.islink(link) else None
             cards.append(PciDevice(address, vendor, driver))
     return cards
 
 
 def _pip_on_path(interpreter: Interpreter) -> tuple[str | None, str | None]:
-    """`pip` and the interpreter that it installs for, if that is another than the one the user runs."""
-    python, pip = shutil.which("python") or shutil.which("python3"), shutil.which("pip")
-    in_use = sys.executable == interpreter.executable or (
-        python and os.path.dirname(python) == os.path.dirname(interpreter.executable)
-    )
+    """Return `pip` and the interpreter that it installs for, if that is another than the one the user runs."""
+    python = shutil.which("python") or shutil.which("python3")
+    pip = shutil.which("pip")
+    is_on_path = python and os.path.dirname(python) == os.path.dirname(interpreter.executable)
+    in_use = sys.executable == interpreter.executable or is_on_path
     if not pip or not in_use:
         return None, None
     if sys.platform == "win32":
         folder = os.path.dirname(pip)
-        return (None, None) if os.path.samefile(folder, interpreter.scripts) else (pip, os.path.dirname(folder))
+        if os.path.samefile(folder, interpreter.scripts):
+            return None, None
+        return pip, os.path.dirname(folder)
+    # The script names its Python after #!, or after '''exec' where it is started through the shell.
     found = re.search(r"""(?:#!|'''exec' )["']?(/[^"'\n]*/python[\d.]*t?)(?=["'\s])""", peek(pip, 1000))
     if not found:
         return None, None  # a shim, which decides when it is run
-    same_place = os.path.realpath(os.path.dirname(found[1])) == os.path.realpath(
-        os.path.dirname(interpreter.executable)
-    )
-    same = same_place and os.path.realpath(found[1]) == os.path.realpath(interpreter.executable)
-    return (None, None) if same else (pip, found[1])
+    if _is_same_python(found[1], interpreter.executable):
+        return None, None
+    return pip, found[1]
+
+
+def _is_same_python(first: str, second: str) -> bool:
+    """Compare the folders as well as the files, since the Pythons of two venvs may link to one file."""
+    same_folder = os.path.realpath(os.path.dirname(first)) == os.path.realpath(os.path.dirname(second))
+    return same_folder and os.path.realpath(first) == os.path.realpath(second)

@@ -7,7 +7,6 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import lru_cache
 
 from rldoctor.base.system.folders import names_in
@@ -25,43 +24,61 @@ _INERT = re.compile(
 )
 _CODE = re.compile(r"\.(py|pyd|dll|so(\.[\w.]+)?)$")
 _BLOCK = 4096  # a full disk cuts a file at the end of one
-_SAMPLE, _MOST_HASHED_BYTES = 5, 64 << 20
+_SAMPLE = 5
+_MOST_HASHED_BYTES = 64 << 20
+_MOST_STUB_BYTES = 2000
 
 
 def find_overlaps(installed: list[Installed]) -> tuple[list[Overlap], set[tuple[str, str]]]:
-    """The overlaps, and each (location, path) that more than one distribution claims."""
+    """Return the overlaps, and each (location, path) that more than one distribution claims."""
     groups: dict[tuple[int, ...], list[list[Entry]]] = defaultdict(list)
     shared = set()
-    for key, claims in _claims(installed).items():
+    for (location, path), claims in _claims(installed).items():
         if len(claims) > 1:
-            shared.add(key)
-            if len({entry.digest for entry in claims.values()}) > 1 and not _INERT.search(key[1]):
+            shared.add((location, path))
+            digests = {entry.digest for entry in claims.values()}
+            if len(digests) > 1 and not _INERT.search(path):
                 groups[tuple(claims)].append(list(claims.values()))
-    overlaps = [
-        _overlap([installed[index] for index in indices], disputes)
-        for indices, disputes in groups.items()
-        if not any(set(indices) < set(other) for other in groups)
-        # Namespace packages each bring their own stub of the folder's __init__.py.
-        and any(not d[0].path.endswith("__init__.py") or max(e.size or 0 for e in d) > 2000 for d in disputes)
-    ]
+    overlaps = []
+    for indices, disputes in groups.items():
+        is_within_larger_group = any(set(indices) < set(other) for other in groups)
+        if is_within_larger_group or all(map(_is_namespace_stub, disputes)):
+            continue
+        rivals = [installed[index] for index in indices]
+        overlaps.append(_overlap(rivals, disputes))
     _digest.cache_clear()
     return overlaps, shared
 
 
+def _is_namespace_stub(entries: list[Entry]) -> bool:
+    """Tell whether the file is a stub of a folder's __init__.py, of which namespace packages each bring their own."""
+    return entries[0].path.endswith("__init__.py") and _largest_size(entries) <= _MOST_STUB_BYTES
+
+
+def _largest_size(entries: list[Entry]) -> int:
+    return max(entry.size or 0 for entry in entries)
+
+
 def _claims(installed: list[Installed]) -> dict[tuple[str, str], dict[int, Entry]]:
+    """Map each (location, path) to its entries, by index in `installed`, for the distributions that share a module."""
     owners = defaultdict(list)
-    for index, each in enumerate(installed):
-        for module in each.facts.modules:
-            owners[each.facts.location, module].append(index)
+    for index, package in enumerate(installed):
+        for module in package.facts.modules:
+            owners[package.facts.location, module].append(index)
+    sharing = set()
+    for indices in owners.values():
+        if len(indices) > 1:
+            sharing.update(indices)
     claims: dict[tuple[str, str], dict[int, Entry]] = defaultdict(dict)
-    for index in sorted({index for indices in owners.values() if len(indices) > 1 for index in indices}):
-        for entry in installed[index].files:
-            claims[installed[index].facts.location, entry.path][index] = entry
+    for index in sorted(sharing):
+        package = installed[index]
+        for entry in package.files:
+            claims[package.facts.location, entry.path][index] = entry
     return claims
 
 
 def _overlap(rivals: list[Installed], disputes: list[list[Entry]]) -> Overlap:
-    disputes.sort(key=lambda entries: -max(entry.size or 0 for entry in entries))
+    disputes.sort(key=_largest_size, reverse=True)
     on_disk = [0] * len(rivals)
     for entries in disputes:
         path = rivals[0].path(entries[0].path)
@@ -83,7 +100,9 @@ def _overlap(rivals: list[Installed], disputes: list[list[Entry]]) -> Overlap:
 
 
 def find_damage(installed: Installed, shared: set[tuple[str, str]]) -> Damage | None:
-    location, missing, damage = installed.facts.location, [], Damage()
+    location = installed.facts.location
+    missing = []
+    damage = Damage()
     # conda and the system's packagers rewrite files after RECORD is made.
     sizes_hold = installed.facts.installer not in ("conda", "rpm", "debian")
     prefix = location + os.sep
@@ -102,22 +121,29 @@ def find_damage(installed: Installed, shared: set[tuple[str, str]]) -> Damage | 
             elif sizes_hold:
                 damage.modified.append(relative)
     damage.loses_code = any(map(_CODE.search, missing + damage.truncated))
-    damage.missing, damage.missing_count = sorted(missing, key=len)[:_SAMPLE], len(missing)
-    del damage.modified[_SAMPLE:], damage.truncated[_SAMPLE:]
-    return damage if missing or damage.truncated or damage.modified else None
+    damage.missing = sorted(missing, key=len)[:_SAMPLE]
+    damage.missing_count = len(missing)
+    del damage.modified[_SAMPLE:]
+    del damage.truncated[_SAMPLE:]
+    if missing or damage.truncated or damage.modified:
+        return damage
+    return None
 
 
 def _is_cut_short(path: str, size: int, sizes_hold: bool) -> bool:
-    """As opposed to edited or stripped, which also make a file smaller."""
-    if size and ".so" in os.path.basename(path):
+    """Tell whether a file was cut short, as opposed to edited or stripped, which also make it smaller."""
+    if not size:
+        return True
+    if ".so" in os.path.basename(path):
         try:
             Elf(path)
         except (MalformedError, OSError):
             return True
         return False
-    if size and path.endswith(".py"):
-        return not _parses(peek(path, size)) or (sizes_hold and size % _BLOCK == 0)
-    return not size or (sizes_hold and (size % _BLOCK == 0 or path.endswith((".dll", ".pyd"))))
+    ends_with_block = size % _BLOCK == 0
+    if path.endswith(".py"):
+        return not _parses(peek(path, size)) or (sizes_hold and ends_with_block)
+    return sizes_hold and (ends_with_block or path.endswith((".dll", ".pyd")))
 
 
 def _parses(source: str) -> bool:
@@ -131,9 +157,13 @@ def _parses(source: str) -> bool:
 
 
 def find_leftovers(interpreter: Interpreter) -> list[str]:
-    """What pip renames while it replaces a package, and deletes only if it gets to the end."""
-    folders: Iterable[str] = dict.fromkeys(interpreter.site)
-    return [os.path.join(folder, name) for folder in folders for name in names_in(folder) if name[0] in "~-"]
+    """Return what pip renames while it replaces a package, and deletes only if it gets to the end."""
+    leftovers = []
+    for folder in dict.fromkeys(interpreter.site):
+        for name in names_in(folder):
+            if name[0] in "~-":
+                leftovers.append(os.path.join(folder, name))
+    return leftovers
 
 
 def _size(path: str) -> int | None:

@@ -16,13 +16,17 @@ _DISTRIBUTIONS = {
 
 
 def read_kernel() -> Kernel:
-    versions = {name: getattr(sys.modules.get(module), "__version__", None) for module, name in _DISTRIBUTIONS.items()}
-    loaded = {name: str(version) for name, version in versions.items() if isinstance(version, str)}
-    return Kernel(loaded, [name for name in FRAMEWORKS if name in loaded and _has_started_gpu(name)])
+    loaded = {}
+    for module, name in _DISTRIBUTIONS.items():
+        version = getattr(sys.modules.get(module), "__version__", None)
+        if isinstance(version, str):
+            loaded[name] = str(version)
+    on_gpu = [name for name in FRAMEWORKS if name in loaded and _has_started_gpu(name)]
+    return Kernel(loaded, on_gpu)
 
 
 def _has_started_gpu(framework: str) -> bool:
-    """Asks only what does not itself start the GPU. True where that can't be told."""
+    """Tell whether it has, asking only what does not itself start the GPU. Return True where that can't be told."""
     with contextlib.suppress(AttributeError, KeyError):
         if framework == "torch":
             return bool(sys.modules["torch"].cuda.is_initialized())

@@ -32,19 +32,28 @@ def examine_live(snapshot: Snapshot, timeout: float = LIVE_SECONDS) -> None:
     """Add to the snapshot what can be learnt only by running the installed code."""
     packages = Packages.of(snapshot)
     targets, snapshot.unprobed = choose_targets(snapshot, packages)
-    audit, groups = NameAudit(packages), in_groups(targets, packages)
+    audit = NameAudit(packages)
+    groups = in_groups(targets, packages)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         prober = _Prober(snapshot, packages, folder, timeout)
-        results = processes.in_parallel(lambda key: prober.probe(groups[key], audit.names_for(key)), groups, 4)
-        snapshot.probes = [probe for each in results for probe in each.probes]
-        if not any(probe.failed and probe.distribution in ("numpy", "pygame") for probe in snapshot.probes):
-            snapshot.renderings = draw_frames(snapshot)
-        absent = {name: part for each in results for name, part in each.absent.items()}
-        snapshot.missing_names = audit.missing(absent)
+
+        def probe_group(framework: str) -> _Results:
+            return prober.probe(groups[framework], audit.names_for(framework))
+
+        combined = _Results()
+        for results in processes.in_parallel(probe_group, groups, 4):
+            combined.probes += results.probes
+            combined.absent |= results.absent
+        snapshot.probes = combined.probes
         failed = {probe.distribution for probe in snapshot.probes if probe.failed}
-        for target in audit.doubtful_modules(absent):
-            if target.distribution not in failed and target.entries not in {each.entries for each in targets}:
-                snapshot.probes += [probe for probe in prober.probe([target], []).probes if probe.failed]
+        if "numpy" not in failed and "pygame" not in failed:
+            snapshot.renderings = draw_frames(snapshot)
+        snapshot.missing_names = audit.missing(combined.absent)
+        probed_entries = {target.entries for target in targets}
+        for target in audit.doubtful_modules(combined.absent):
+            if target.distribution not in failed and target.entries not in probed_entries:
+                second_look = prober.probe([target], [])
+                snapshot.probes += [probe for probe in second_look.probes if probe.failed]
 
 
 @dataclass
@@ -61,7 +70,7 @@ class _Prober:
     timeout: float
 
     def probe(self, targets: list[ProbeTarget], names: list[str]) -> _Results:
-        """After a failure the rest get a new child, unless they need what could not be imported."""
+        """Probe the targets. After a failure the rest get a new child, unless they need what could not be imported."""
         results = _Results()
         while targets:
             done = self._run(targets, names)
@@ -70,8 +79,9 @@ class _Prober:
             for reported in probes.results(done.stdout):
                 results.absent |= reported.get("absent", {})
             targets = targets[len(new) :]
-            if new[-1].failed and new[-1].stage == "import":
-                targets = [each for each in targets if not self._needs(each.distribution, new[-1].distribution)]
+            last = new[-1]
+            if last.failed and last.stage == "import":
+                targets = [target for target in targets if not self._needs(target.distribution, last.distribution)]
         return results
 
     def _needs(self, user: str, needed: str) -> bool:
@@ -80,13 +90,9 @@ class _Prober:
     def _run(self, targets: list[ProbeTarget], names: list[str]) -> processes.Finished:
         request = {
             "targets": [(list(target.entries), target.exercise) for target in targets],
-            "shadowed": [
-                each.module for each in self.snapshot.shadows if each.origin == "PYTHONPATH" and not each.owner
-            ],
+            "shadowed": _shadowed_modules(self.snapshot),
             "names": names,
-            "never_import": [
-                row.distribution.replace("-", "_") for row in table(Library) if not row.entry and not row.versions
-            ],
+            "never_import": _never_imported(),
         }
         file = Path(self.folder, f"{targets[0].distribution}.request")
         file.write_text(ascii(request), encoding="ascii")
@@ -96,32 +102,53 @@ class _Prober:
         return processes.run(command, timeout=self.timeout, env=env, cwd=self.folder)
 
     def _read(self, done: processes.Finished, targets: list[ProbeTarget]) -> list[Probe]:
+        """Return a probe for each target that the child reached."""
         results: list[Probe] = []
-        stage, pending = "import", True
-        for reported in (each for each in probes.results(done.stdout) if "absent" not in each):
-            stage, pending = reported.get("stage", stage), "outcome" not in reported
+        stage = "import"
+        pending = True
+        for reported in probes.results(done.stdout):
+            if "absent" in reported:
+                continue
+            stage = reported.get("stage", stage)
+            pending = "outcome" not in reported
             if not pending:
                 target = targets[len(results)]
-                results.append(
-                    Probe(target.distribution, target.entries[-1], stage=stage, known=target.known, **reported)
-                )
+                probe = Probe(target.distribution, target.entries[-1], stage=stage, known=target.known, **reported)
+                results.append(probe)
         if pending:
-            target = targets[len(results)]
-            outcome: Ending = "hung" if done.status is None else "crashed"
-            probe = Probe(target.distribution, target.entries[-1], outcome, stage, f"the process {done.ending}")
-            probe.known, probe.starved = target.known, outcome == "hung" and _is_overloaded()
-            results.append(probe)
+            results.append(_unfinished_probe(targets[len(results)], stage, done))
         for probe in results:
             if probe.failed or probe.gpu is False:
                 probe.output = done.stderr[-6000:]
             if probe.failed:
                 probe.failure = failure_in(done.stderr, self.snapshot.distributions)
-                probe.failure.ending, probe.blamed = done.ending, probe.failure.distributions
+                probe.failure.ending = done.ending
+                probe.blamed = probe.failure.distributions
         return results
+
+
+def _shadowed_modules(snapshot: Snapshot) -> list[str]:
+    return [shadow.module for shadow in snapshot.shadows if shadow.origin == "PYTHONPATH" and not shadow.owner]
+
+
+def _never_imported() -> list[str]:
+    return [row.distribution.replace("-", "_") for row in table(Library) if not row.entry and not row.versions]
+
+
+def _unfinished_probe(target: ProbeTarget, stage: str, done: processes.Finished) -> Probe:
+    """Return the probe of the target on which the child hung or crashed."""
+    outcome: Ending = "hung" if done.status is None else "crashed"
+    probe = Probe(target.distribution, target.entries[-1], outcome, stage, f"the process {done.ending}")
+    probe.known = target.known
+    probe.starved = outcome == "hung" and _is_overloaded()
+    return probe
 
 
 def _is_overloaded() -> bool:
     import psutil
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
     return bool(psutil.getloadavg()[0] > _OVERLOADED * cores)

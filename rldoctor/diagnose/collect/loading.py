@@ -33,13 +33,12 @@ def decode(text: str, source: str) -> Snapshot:
         return _upgraded(_adapter().validate_python(document.get("snapshot")))
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(
-            f"{source} is damaged at {'.'.join(map(str, ['snapshot', *first['loc']]))}: {first['msg']}"
-        ) from error
+        where = ".".join(map(str, ["snapshot", *first["loc"]]))
+        raise UsageError(f"{source} is damaged at {where}: {first['msg']}") from error
 
 
 def _upgraded(snapshot: Snapshot) -> Snapshot:
-    """Earlier releases stored a project's range of Pythons even where it could not be read."""
+    """Set aside a project's range of Pythons that can't be read, which earlier releases stored all the same."""
     project = snapshot.project
     if project and specifiers(project.python) is None:
         project.unread.append(f"Python {project.python} was not understood")

@@ -12,7 +12,9 @@ from rldoctor.model.snapshot import Distribution
 from rldoctor.readers.failures.owners import provider_of
 
 _LENDERS = ("torch", "jax", "tensorflow", "keras", "numpy", "scipy", "gym", "gymnasium", "pettingzoo", "flax", "optax")
-_MOST_PACKAGES, _MOST_SECOND_LOOKS, _MOST_KEPT = 12, 3, 20
+_MOST_PACKAGES = 12
+_MOST_SECOND_LOOKS = 3
+_MOST_KEPT = 20
 
 
 class NameAudit:
@@ -20,11 +22,13 @@ class NameAudit:
 
     def __init__(self, packages: Packages) -> None:
         self._packages = packages
-        lenders = [module for module in _LENDERS if provider_of(module, packages.by_name.values())]
-        audited = [each for each in packages.by_name.values() if lenders and self._is_audited(each)]
-        self._sources: dict[str, PackageSource] = {
-            each.name: read_source(each, set(lenders) - set(each.modules)) for each in audited[:_MOST_PACKAGES]
-        }
+        self._sources: dict[str, PackageSource] = {}
+        lenders = {module for module in _LENDERS if provider_of(module, packages.by_name.values())}
+        if not lenders:
+            return
+        audited = [distribution for distribution in packages.by_name.values() if self._is_audited(distribution)]
+        for distribution in audited[:_MOST_PACKAGES]:
+            self._sources[distribution.name] = read_source(distribution, lenders - set(distribution.modules))
 
     def _is_audited(self, distribution: Distribution) -> bool:
         row = self._packages.library(distribution)
@@ -33,34 +37,40 @@ class NameAudit:
         return in_the_field and not is_foundation and is_users_pick(distribution, self._packages)
 
     def names_for(self, framework: str) -> list[str]:
-        """The names that the child of that framework's libraries can look up, having imported their lenders."""
-        names = sorted({each.name for source in self._sources.values() for each in source.borrowings})
+        """Return the names that the child of that framework's libraries can look up, having imported their lenders."""
+        names = set()
+        for source in self._sources.values():
+            for borrowing in source.borrowings:
+                names.add(borrowing.name)
         tops = {top_level(name) for name in names}
         here = {top for top in tops if framework_of(self._lender(top), self._packages) == framework}
-        return [name for name in names if top_level(name) in here]
+        return sorted(name for name in names if top_level(name) in here)
 
     def missing(self, absent: Mapping[str, str]) -> list[MissingName]:
         found = []
         for user, source in self._sources.items():
-            missed = [each for each in source.borrowings if each.name in absent]
-            missed.sort(key=lambda each: (bool(each.function), not each.at_first_step))
-            for each in missed[:_MOST_KEPT]:
-                lender = self._lender(each.name)
-                share = self._share_broken(each, source)
+            missed = [borrowing for borrowing in source.borrowings if borrowing.name in absent]
+            # Those that an import reaches come first, then those of the first step.
+            missed.sort(key=lambda borrowing: (bool(borrowing.function), not borrowing.at_first_step))
+            for borrowing in missed[:_MOST_KEPT]:
+                lender = self._lender(borrowing.name)
+                share = self._share_broken(borrowing, source)
+                name = absent[borrowing.name]
                 found.append(
-                    MissingName(user, each.module, each.line, lender, absent[each.name], share, each.at_first_step)
+                    MissingName(user, borrowing.module, borrowing.line, lender, name, share, borrowing.at_first_step)
                 )
         return found
 
     def doubtful_modules(self, absent: Mapping[str, str]) -> list[ProbeTarget]:
-        """Top-level modules beside a package's main one that use a missing name. Importing them settles it."""
+        """Return top-level modules beside a package's main one that use a missing name. Importing them settles it."""
         return list(dict.fromkeys(self._doubtful(absent)))[:_MOST_SECOND_LOOKS]
 
     def _doubtful(self, absent: Mapping[str, str]) -> Iterator[ProbeTarget]:
         for user, source in self._sources.items():
-            for each in source.borrowings:
-                if each.name in absent and "." not in each.module and normalised(each.module) != user:
-                    yield ProbeTarget(user, (each.module,))
+            for borrowing in source.borrowings:
+                module = borrowing.module
+                if borrowing.name in absent and "." not in module and normalised(module) != user:
+                    yield ProbeTarget(user, (module,))
 
     def _lender(self, name: str) -> str:
         provider = provider_of(top_level(name), self._packages.by_name.values())
@@ -68,4 +78,7 @@ class NameAudit:
 
     @staticmethod
     def _share_broken(borrowing: Borrowing, source: PackageSource) -> float:
-        return 0.0 if borrowing.function else len(source.broken_by([borrowing.module])) / len(source.imports)
+        """Return the share of the package's modules that can't be imported without the borrowed name."""
+        if borrowing.function:
+            return 0.0
+        return len(source.broken_by([borrowing.module])) / len(source.imports)

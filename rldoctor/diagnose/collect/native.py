@@ -25,12 +25,13 @@ class Natives:
     """The compiled files of an environment, and a loader that sees what the target's would."""
 
     def __init__(self, interpreter: Interpreter, installed: list[Installed], variables: Mapping[str, str]) -> None:
-        self.interpreter, self.order = interpreter, _search_order(interpreter, variables)
+        self.interpreter = interpreter
+        self.order = _search_order(interpreter, variables)
         self.owners: dict[str, str] = {}
         self._copies: dict[str, list[str]] = defaultdict(list)
-        for each in installed:
-            for path in map(each.path, each.binaries):
-                self.owners.setdefault(path, each.facts.name)
+        for package in installed:
+            for path in map(package.path, package.binaries):
+                self.owners.setdefault(path, package.facts.name)
                 self._copies[self.order.key(os.path.basename(path))].append(path)
         self._preload = re.findall(r"[^:\s]+", variables.get("LD_PRELOAD", ""))
         self._faults: dict[tuple[object, ...], list[LoadFault]] = {}
@@ -49,35 +50,50 @@ class Natives:
         return image if isinstance(image, Image) else None
 
     def own_copy(self, name: str) -> str | None:
-        """A file of that name in one of the environment's distributions."""
-        return next(filter(os.path.isfile, self._copies.get(self.order.key(name), [])), None)
+        """Find a file of that name in one of the environment's distributions."""
+        for path in self._copies.get(self.order.key(name), []):
+            if os.path.isfile(path):
+                return path
+        return None
 
     def extensions(self, installed: Installed) -> tuple[list[str], list[str]]:
-        """Its extension modules: those for this Python, and those that exist only for another."""
-        ours, others = {}, {}
+        """Return its extension modules: those for this Python, and those that exist only for another."""
+        ours = {}
+        others = {}
         for path in installed.binaries:
             stem, dot, rest = os.path.basename(path).partition(".")
             key = (os.path.dirname(path), stem)
             if not _TAGGED.search(path):
-                image = self.image(installed.path(path)) if rest in ("so", "pyd") else None
-                if image and (rest == "pyd" or (not stem.startswith("lib") and image.mentions(f"PyInit_{stem}"))):
+                if rest in ("so", "pyd") and self._is_untagged_module(installed.path(path), stem, rest):
                     ours[key] = path
             elif dot + rest in self.interpreter.extension_suffixes:
                 ours[key] = path
             else:
                 others[key] = path
+        if not ours:
+            return [], list(others.values())
         present = [path for path in ours.values() if os.path.isfile(installed.path(path))]
-        return present, [] if ours else list(others.values())
+        return present, []
+
+    def _is_untagged_module(self, path: str, stem: str, ending: str) -> bool:
+        """Tell an extension module whose name shows no Python from a plain library."""
+        image = self.image(path)
+        if not image:
+            return False
+        if ending == "pyd":
+            return True
+        return not stem.startswith("lib") and image.mentions(f"PyInit_{stem}")
 
     def load_faults(self, installed: Installed, extensions: list[str], process: Process) -> list[LoadFault]:
-        """One fault for each thing wrong, named after a module that it stops."""
+        """Return one fault for each thing wrong, named after a module that it stops."""
         faults: dict[tuple[str, str], LoadFault] = {}
         failing = set()
         for relative in extensions:
             for fault in self.faults_of(installed.path(relative), process):
                 failing.add(relative)
                 module = relative.partition(".")[0].replace("/", ".")
-                key, essential = (fault.kind, fault.library), _package_imports(installed, relative)
+                key = (fault.kind, fault.library)
+                essential = _package_imports(installed, relative)
                 if key not in faults or (essential and not faults[key].essential):
                     faults[key] = replace(fault, distribution=installed.facts.name, module=module, essential=essential)
         for fault in faults.values():
@@ -100,27 +116,40 @@ class Natives:
             yield from self._faults[key]
 
     def _link_preloaded(self, root: str, process: Process) -> bool:
-        """Packages load their own and each other's libraries by full path first, so a copy here is taken as found."""
+        """Take the environment's own copy of each missing library as found, and tell whether there was any.
+
+        Packages load their own and each other's libraries by full path first.
+        """
         changed = False
-        for links in (process.links.get(path, {}) for path in process.closure(root)):
-            for name in [name for name, found in links.items() if found is None]:
+        for path in process.closure(root):
+            links = process.links.get(path, {})
+            missing = [name for name, found in links.items() if found is None]
+            for name in missing:
                 if copy := self.own_copy(name):
-                    links[name], changed = Found(copy, "a package that loads it first"), True
+                    links[name] = Found(copy, "a package that loads it first")
+                    changed = True
                     process.load(copy)
         return changed
 
     def _own_faults(self, path: str, is_root: bool, process: Process, scope: list[str]) -> Iterator[LoadFault]:
-        links, image = process.links.get(path, {}), self.image(path)
+        links = process.links.get(path, {})
+        image = self.image(path)
         broken = False
         for name, found in links.items():
-            fault = self._unusable(path, name, found, self.order.image(found.path)) if found else None
-            if fault or not found:
+            if found:
+                fault = self._unusable(path, name, found, self.order.image(found.path))
+            else:
+                fault = LoadFault(kind="missing", needed_by=path, library=name)
+            if fault:
                 broken = True
-                yield fault or LoadFault(kind="missing", needed_by=path, library=name)
+                yield fault
         if isinstance(image, Elf) and not broken:
             try:
                 versions = list(self._missing_versions(image, links))
-                yield from versions or self._missing_symbols(image, is_root, process, scope)
+                if versions:
+                    yield from versions
+                else:
+                    yield from self._missing_symbols(image, is_root, process, scope)
             except MalformedError as error:
                 yield LoadFault(
                     kind="corrupt", needed_by=path, library=os.path.basename(path), path=path, details=[str(error)]
@@ -137,20 +166,22 @@ class Natives:
         missing = defaultdict(list)
         for name, version in image.version_needs.values():
             found = links.get(name)
-            provider = self.image(found.path) if found else None
-            if found and isinstance(provider, Elf) and provider.versions and version not in provider.versions:
+            if not found:
+                continue
+            provider = self.image(found.path)
+            if isinstance(provider, Elf) and provider.versions and version not in provider.versions:
                 missing[name, found].append(version)
         for (name, found), versions in missing.items():
             versions.sort(key=lambda version: numbers(version.rpartition("_")[2]), reverse=True)
             yield self._fault("version", image.path, name, found, versions)
 
     def _missing_symbols(self, image: Elf, is_root: bool, process: Process, scope: list[str]) -> Iterator[LoadFault]:
-        """Only across distributions: files of one wheel were linked together."""
-        links, owner = process.links[image.path], self.owners.get(image.path)
-        foreign = {n: f for n, f in links.items() if f and self.owners.get(f.path) != owner and not _RUNTIME.match(n)}
+        """Look for missing symbols only across distributions: files of one wheel were linked together."""
+        foreign = self._foreign_links(image.path, process)
         if not foreign or any(None in process.links.get(path, {}).values() for path in scope):
             return
-        paths = dict.fromkeys([*(found.path for found in foreign.values()), *scope, *process.links])
+        foreign_paths = [found.path for found in foreign.values()]
+        paths = dict.fromkeys([*foreign_paths, *scope, *process.links])
         providers = [provider for provider in map(self.image, paths) if isinstance(provider, Elf)]
         missing = defaultdict(list)
         # The interpreter gives the first kind, and a framework's inner libraries take thousands of the C++ kind.
@@ -159,13 +190,23 @@ class Natives:
             if library not in (None, *foreign):
                 continue
             code = gnu_hash(symbol)
-            found = next((index for index, each in enumerate(providers) if each.exports(symbol, code)), None)
-            if found is None:
+            for index, provider in enumerate(providers):
+                if provider.exports(symbol, code):
+                    providers.insert(0, providers.pop(index))  # the next symbol is likely to be the same library's
+                    break
+            else:
                 missing[library or _likely_provider(symbol, list(foreign))].append(symbol)
-            else:  # the next symbol is likely to be the same library's
-                providers.insert(0, providers.pop(found))
         for name, symbols in missing.items():
             yield self._fault("symbol", image.path, name, foreign[name], symbols[:5])
+
+    def _foreign_links(self, path: str, process: Process) -> dict[str, Found]:
+        """Return the libraries that a file links to outside its own distribution, apart from the runtime ones."""
+        owner = self.owners.get(path)
+        foreign = {}
+        for name, found in process.links[path].items():
+            if found and self.owners.get(found.path) != owner and not _RUNTIME.match(name):
+                foreign[name] = found
+        return foreign
 
     def _fault(self, kind: FaultKind, needer: str, name: str, found: Found, details: list[str]) -> LoadFault:
         copy = self.own_copy(name)
@@ -183,12 +224,16 @@ class Natives:
 
 
 def _likely_provider(symbol: str, libraries: list[str]) -> str:
-    """ncclCommSplit is libnccl's."""
-    return next((name for name in libraries if re.split(r"[.\-]", name)[0][3:].lower() in symbol.lower()), libraries[0])
+    """Guess a symbol's library from its name: ncclCommSplit is libnccl's."""
+    for library in libraries:
+        stem = re.split(r"[.\-]", library)[0][3:]  # without "lib"
+        if stem.lower() in symbol.lower():
+            return library
+    return libraries[0]
 
 
 def _package_imports(installed: Installed, extension: str) -> bool:
-    """Whether the module is top-level, or its package's __init__.py imports it unconditionally."""
+    """Tell whether the module is top-level, or its package's __init__.py imports it unconditionally."""
     package, slash, _ = extension.partition("/")
     stem = re.escape(os.path.basename(extension).partition(".")[0])
     source = peek(installed.path(f"{package}/__init__.py"))
@@ -196,10 +241,13 @@ def _package_imports(installed: Installed, extension: str) -> bool:
 
 
 def exposed_folders(interpreter: Interpreter) -> list[str]:
-    """The folders that an earlier repair put on the DLL search path."""
-    found = re.search(r"\)\((\[.*\])\)$", peek(os.path.join(interpreter.site[0], DLL_HOOK)).strip())
+    """Return the folders that an earlier repair put on the DLL search path."""
+    hook = peek(os.path.join(interpreter.site[0], DLL_HOOK)).strip()
+    found = re.search(r"\)\((\[.*\])\)$", hook)  # the hook ends in a call with the list of folders
+    if not found:
+        return []
     try:
-        return [str(folder) for folder in ast.literal_eval(found[1])] if found else []
+        return [str(folder) for folder in ast.literal_eval(found[1])]
     except (ValueError, SyntaxError):
         return []
 

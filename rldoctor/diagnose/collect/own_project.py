@@ -14,8 +14,9 @@ from rldoctor.model.snapshot import Distribution, Snapshot
 
 
 def add_project(snapshot: Snapshot, project: Project) -> None:
-    """During a set-up, an installed project asks for its packages in any version, as one on a path file does.
+    """Put the project into the snapshot.
 
+    During a set-up, an installed project asks for its packages in any version, as one on a path file does.
     A repair keeps every requirement that is installed, but the project's own bounds may be the very fault. The search
     still weighs them, since they are among the project's needs.
     """

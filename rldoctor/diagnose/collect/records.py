@@ -12,23 +12,33 @@ class Entry(NamedTuple):
 
 
 def parse_record(text: str) -> tuple[list[Entry], int]:
-    """The entries of a RECORD file, and how many of its lines make no sense."""
-    entries, bad = [], 0
+    """Return the entries of a RECORD file, and how many of its lines make no sense."""
+    entries = []
+    bad = 0
     # torch alone has twelve thousand lines, so whatever can be done once is done to the whole text.
-    has_quotes, has_garbage = '"' in text, "\0" in text or "\ufffd" in text
+    has_quotes = '"' in text
+    has_garbage = "\0" in text or "\ufffd" in text
     for line in text.replace("\\", "/").splitlines():
         try:
-            path, digest, size = next(csv.reader([line])) if has_quotes and '"' in line else line.rsplit(",", 2)
+            if has_quotes and '"' in line:
+                path, digest, size = next(csv.reader([line]))
+            else:
+                path, digest, size = line.rsplit(",", 2)
             if not path or (has_garbage and ("\0" in path or "\ufffd" in path)):
                 raise ValueError(path)
             entries.append(Entry(path, digest, int(size) if size else None))
         except (ValueError, csv.Error):
-            bad += bool(line.strip())
+            if line.strip():
+                bad += 1
     return entries, bad
 
 
 def parse_installed_files(text: str, metadata: str) -> list[Entry]:
-    """The older form, whose paths are relative to the egg-info folder."""
+    """Return the entries of the older form, whose paths are relative to the egg-info folder."""
     folder = os.path.basename(metadata)
-    paths = (os.path.normpath(os.path.join(folder, line)) for line in text.splitlines() if line and "\0" not in line)
-    return [Entry(path.replace("\\", "/"), "", None) for path in paths]
+    entries = []
+    for line in text.splitlines():
+        if line and "\0" not in line:
+            path = os.path.normpath(os.path.join(folder, line))
+            entries.append(Entry(path.replace("\\", "/"), "", None))
+    return entries

@@ -13,15 +13,15 @@ _SECONDS = 60.0
 
 
 def has_screen(snapshot: Snapshot) -> bool:
-    variables = snapshot.variables
-    return snapshot.interpreter.platform != "linux" or bool(
-        variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")
-    )
+    if snapshot.interpreter.platform != "linux":
+        return True
+    return bool(snapshot.variables.get("DISPLAY") or snapshot.variables.get("WAYLAND_DISPLAY"))
 
 
 def draw_frames(snapshot: Snapshot) -> list[Rendering]:
-    """A way that needs a screen is tried only where there is one."""
-    packages, attempts = Packages.of(snapshot), []
+    """Draw a frame in each way, and return how it went. A way that needs a screen is tried only where there is one."""
+    packages = Packages.of(snapshot)
+    attempts = []
     if packages.find("mujoco"):
         if snapshot.interpreter.platform == "linux":
             attempts += [Rendering("mujoco", "egl"), Rendering("mujoco", "osmesa")]

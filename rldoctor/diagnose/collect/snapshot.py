@@ -21,14 +21,14 @@ from rldoctor.hardware.frameworks.base import Linkage
 from rldoctor.hardware.frameworks.extensions import facts_of, misfit
 from rldoctor.hardware.frameworks.torch import COMPANIONS
 from rldoctor.installers.variables import saved_variables
-from rldoctor.model.snapshot import Driver, Snapshot
+from rldoctor.model.snapshot import Build, Driver, Snapshot
 from rldoctor.readers.interpreter import describe
 
 _ROM_FOLDERS = {"ale-py": "ale_py/roms", "atari-py": "atari_py/atari_roms"}
 
 
 def take_snapshot(python: str, *, live: bool, driver: Driver | None = None) -> Snapshot:
-    """`driver` is used in place of asking this machine's."""
+    """Examine the environment of that Python. `driver` is used in place of asking this machine's."""
     answers: list[Driver] = []
     asking = threading.Thread(target=lambda: answers.append(driver or read_driver()), daemon=True)
     asking.start()
@@ -47,7 +47,8 @@ def take_snapshot(python: str, *, live: bool, driver: Driver | None = None) -> S
 
         with _gap(snapshot, "the compilers"):
             snapshot.toolchain = read_toolchain(snapshot.interpreter)
-    snapshot.live = live and not snapshot.interpreter.startup_fault and "hung" not in (answers[0].nvml, answers[0].cuda)
+    driver_hung = "hung" in (snapshot.driver.nvml, snapshot.driver.cuda)
+    snapshot.live = live and not snapshot.interpreter.startup_fault and not driver_hung
     if snapshot.live:
         from rldoctor.diagnose.collect.live import examine_live
 
@@ -66,48 +67,75 @@ def _gap(snapshot: Snapshot, what: str) -> Iterator[None]:
 def _read_environment(snapshot: Snapshot) -> None:
     interpreter = snapshot.interpreter
     installed = read_distributions(interpreter, snapshot.gaps)
-    snapshot.distributions = [each.facts for each in installed]
+    snapshot.distributions = [package.facts for package in installed]
     snapshot.conda = read_conda(interpreter.prefix)
     snapshot.leftovers = integrity.find_leftovers(interpreter)
     snapshot.overlaps, shared = integrity.find_overlaps(installed)
-    natives, linkages = Natives(interpreter, installed, snapshot.variables), []
+    natives = Natives(interpreter, installed, snapshot.variables)
+    linkages = []
     with _gap(snapshot, "the frameworks' build information"):
         linkages = read_builds(installed, natives, snapshot.overlaps)
     snapshot.builds = [linkage.build for linkage in linkages]
-    for each in installed:
-        with _gap(snapshot, f"the files of {each.facts}"):
-            each.facts.damage = integrity.find_damage(each, shared)
-            each.facts.protobuf_needs, each.facts.protobuf_evidence = built_against.protobuf_needs(each)
-            if each.binaries and interpreter.platform != "darwin":
-                _read_binaries(snapshot, each, natives, next((k for k in linkages if k.holder is each.facts), None))
-        if each.facts.name in _ROM_FOLDERS:
-            names = names_in(each.path(_ROM_FOLDERS[each.facts.name]))
-            snapshot.atari_roms[each.facts.name] = sum(name.endswith(".bin") for name in names)
+    for package in installed:
+        facts = package.facts
+        with _gap(snapshot, f"the files of {facts}"):
+            facts.damage = integrity.find_damage(package, shared)
+            facts.protobuf_needs, facts.protobuf_evidence = built_against.protobuf_needs(package)
+            if package.binaries and interpreter.platform != "darwin":
+                _read_binaries(snapshot, package, natives, _linkage_held_by(package, linkages))
+        if facts.name in _ROM_FOLDERS:
+            names = names_in(package.path(_ROM_FOLDERS[facts.name]))
+            snapshot.atari_roms[facts.name] = sum(name.endswith(".bin") for name in names)
     _read_extensions(snapshot, installed, natives, linkages)
     with _gap(snapshot, "the working folder"):
         snapshot.shadows = find_shadows(interpreter, installed, snapshot.variables)
 
 
+def _linkage_held_by(installed: Installed, linkages: list[Linkage]) -> Linkage | None:
+    for linkage in linkages:
+        if linkage.holder is installed.facts:
+            return linkage
+    return None
+
+
 def _read_binaries(snapshot: Snapshot, installed: Installed, natives: Natives, linkage: Linkage | None) -> None:
-    facts, process = installed.facts, natives.process()
+    facts = installed.facts
+    process = natives.process()
     extensions, foreign = natives.extensions(installed)
     facts.foreign_extensions = foreign[:3]
     if linkage:
         cuda_libraries.preload(linkage, natives, process)
     snapshot.load_faults += natives.load_faults(installed, extensions, process)
     if linkage:
-        disputed = {name for overlap in snapshot.overlaps for name in overlap.names}
-        versions = {each.name: each.version for each in snapshot.distributions if each.name not in disputed}
+        versions = _undisputed_versions(snapshot)
         snapshot.load_faults += cuda_libraries.trace_libraries(linkage, natives, process, versions)
     if facts.name != "numpy":
         # torch and others keep their Python bindings in a library that a thin extension module links to.
-        bindings = [p for p in process.links if natives.owners.get(p) == facts.name and "python" in os.path.basename(p)]
+        bindings = []
+        for path in process.links:
+            if natives.owners.get(path) == facts.name and "python" in os.path.basename(path):
+                bindings.append(path)
         images = map(natives.image, [*bindings, *map(installed.path, extensions)])
         facts.numpy_abi, facts.numpy_evidence = built_against.numpy_abi([image for image in images if image])
 
 
+def _undisputed_versions(snapshot: Snapshot) -> dict[str, str]:
+    """Return the version of each distribution that is in no overlap."""
+    disputed = set()
+    for overlap in snapshot.overlaps:
+        disputed.update(overlap.names)
+    return {facts.name: facts.version for facts in snapshot.distributions if facts.name not in disputed}
+
+
+def _torch_linkage(linkages: list[Linkage]) -> Linkage | None:
+    for linkage in linkages:
+        if linkage.build.framework == "torch":
+            return linkage
+    return None
+
+
 def _read_extensions(snapshot: Snapshot, installed: list[Installed], natives: Natives, linkages: list[Linkage]) -> None:
-    torch = next((each for each in linkages if each.build.framework == "torch"), None)
+    torch = _torch_linkage(linkages)
     if not torch or snapshot.interpreter.platform == "darwin":
         return
 
@@ -115,23 +143,37 @@ def _read_extensions(snapshot: Snapshot, installed: list[Installed], natives: Na
         return bool(natives.own_copy(library) or natives.process().open(library, None))
 
     libraries = TorchLibraries(torch.holder, torch.build, natives.image, can_find)
-    for each in installed:
-        if not each.binaries or each.facts is torch.holder:
+    for package in installed:
+        if not package.binaries or package.facts is torch.holder:
             continue
-        with _gap(snapshot, f"the files of {each.facts}"):
-            # One that does not declare torch is known by its extension modules, which have been read already.
-            declares_torch = any(re.match(r"torch(?![\w.-])[^;]*$", line) for line in each.facts.requires)
-            binaries = each.binaries if declares_torch or each.facts.name in COMPANIONS else natives.extensions(each)[0]
-            if extension := libraries.read(each, binaries):
+        with _gap(snapshot, f"the files of {package.facts}"):
+            # This matches a requirement of torch itself that has no marker.
+            declares_torch = any(re.match(r"torch(?![\w.-])[^;]*$", line) for line in package.facts.requires)
+            if declares_torch or package.facts.name in COMPANIONS:
+                binaries = package.binaries
+            else:
+                # One that does not declare torch is known by its extension modules, which have been read already.
+                binaries, _ = natives.extensions(package)
+            if extension := libraries.read(package, binaries):
                 snapshot.extensions.append(extension)
                 torch.build.cxx11_abi = libraries.cxx11_abi
 
 
+def _torch_build(snapshot: Snapshot) -> Build | None:
+    for build in snapshot.builds:
+        if build.framework == "torch":
+            return build
+    return None
+
+
 def _may_need_compiling(snapshot: Snapshot) -> bool:
-    torch = next((each for each in snapshot.builds if each.framework == "torch"), None)
+    torch = _torch_build(snapshot)
     if not torch or snapshot.interpreter.platform != "linux":
         return False
     versions = snapshot.versions
+    for name in versions:
+        facts = facts_of(name)
+        if facts and facts.compiles_at_run_time:
+            return True
     cards = [gpu.sm for gpu in snapshot.driver.gpus if gpu.sm]
-    at_run_time = any(facts.compiles_at_run_time for facts in map(facts_of, versions) if facts)
-    return at_run_time or any(misfit(each, versions[each.distribution], torch, cards) for each in snapshot.extensions)
+    return any(misfit(extension, versions[extension.distribution], torch, cards) for extension in snapshot.extensions)

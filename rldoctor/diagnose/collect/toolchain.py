@@ -16,23 +16,40 @@ _SECONDS = 15
 def read_toolchain(interpreter: Interpreter) -> Toolchain:
     import psutil
 
-    in_use = _home_that_torch_takes()
-    beside_python = [*_matches(interpreter.site[0], "nvidia/cu[0-9]*"), os.path.join(interpreter.prefix, "cuda")]
-    homes = [in_use, *beside_python, interpreter.prefix, *sorted(glob.glob("/usr/local/cuda*")), "/opt/cuda"]
-    distinct = {os.path.realpath(home): home for home in reversed(homes)}
-    toolkits = (_toolkit(home, in_use=home == in_use) for home in dict.fromkeys(homes) if home in distinct.values())
     compiler = shutil.which(os.environ.get("CXX", "c++"))
     container_limit = peek("/sys/fs/cgroup/memory.max").strip()
-    free = psutil.virtual_memory().available
+    free_memory = psutil.virtual_memory().available
+    if container_limit.isdigit():
+        free_memory = min(free_memory, int(container_limit))
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
     return Toolchain(
-        toolkits=[each for each in toolkits if each],
+        toolkits=_toolkits(interpreter),
         compiler=compiler,
         gcc=_gcc_release(compiler) if compiler else None,
         python_headers=bool(_matches(interpreter.base_prefix, f"include/python{interpreter.minor}*/Python.h")),
         wheel_headers=_headers(_matches(interpreter.site[0], "nvidia/*/include")),
-        free_memory=min(free, int(container_limit)) if container_limit.isdigit() else free,
-        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+        free_memory=free_memory,
+        cores=cores,
     )
+
+
+def _toolkits(interpreter: Interpreter) -> list[CudaToolkit]:
+    """Return each CUDA toolkit once, under the first of the paths that lead to it."""
+    in_use = _home_that_torch_takes()
+    beside_python = [*_matches(interpreter.site[0], "nvidia/cu[0-9]*"), os.path.join(interpreter.prefix, "cuda")]
+    homes = [in_use, *beside_python, interpreter.prefix, *sorted(glob.glob("/usr/local/cuda*")), "/opt/cuda"]
+    distinct: dict[str, str] = {}
+    for home in homes:
+        distinct.setdefault(os.path.realpath(home), home)
+    toolkits = []
+    for home in distinct.values():
+        toolkit = _toolkit(home, in_use=home == in_use)
+        if toolkit:
+            toolkits.append(toolkit)
+    return toolkits
 
 
 def _home_that_torch_takes() -> str:
@@ -47,16 +64,24 @@ def _toolkit(home: str, *, in_use: bool) -> CudaToolkit | None:
     if not release:
         return None
     folders = [os.path.join(home, "include"), *_matches(home, "targets/*/include")]
-    limits = (re.search(r"#if __GNUC__ > (\d+)", peek(os.path.join(each, "crt", "host_config.h"))) for each in folders)
     return CudaToolkit(
         home=home,
         cuda=release[1],
         in_use=in_use,
         cards=sorted(map(int, re.findall(r"compute_(\d+)", _output(nvcc, "--list-gpu-arch")))),
-        newest_gcc=next((int(found[1]) for found in limits if found), None),
+        newest_gcc=_newest_gcc(folders),
         headers=_headers(folders),
         links_runtime=bool(_matches(home, "lib*/libcudart.so") or _matches(home, "lib/*/libcudart.so")),
     )
+
+
+def _newest_gcc(include_folders: list[str]) -> int | None:
+    """Return the newest major release of gcc that a toolkit's headers accept."""
+    for folder in include_folders:
+        limit = re.search(r"#if __GNUC__ > (\d+)", peek(os.path.join(folder, "crt", "host_config.h")))
+        if limit:
+            return int(limit[1])
+    return None
 
 
 def _gcc_release(compiler: str) -> int | None:
@@ -65,12 +90,13 @@ def _gcc_release(compiler: str) -> int | None:
 
 
 def _headers(folders: Iterable[str]) -> dict[str, str]:
-    return {
-        name: folder
-        for folder in reversed(list(folders))
-        for name in CUDA_HEADERS
-        if os.path.isfile(os.path.join(folder, name))
-    }
+    """Map each of CUDA's headers to the first of these folders that has it."""
+    headers = {}
+    for folder in reversed(list(folders)):
+        for name in CUDA_HEADERS:
+            if os.path.isfile(os.path.join(folder, name)):
+                headers[name] = folder
+    return headers
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
