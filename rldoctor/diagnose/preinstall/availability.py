@@ -30,54 +30,58 @@ _CONDA_BUILD_FOLDER = re.compile(r"/work(/dist/[^/]+|/[\w-]+)?$")
 def unavailable(predicted: Forecast, spec: Spec) -> Iterator[Finding]:
     python = predicted.snapshot.interpreter
     has_other_sources = not all(map(index_variant, [*spec.find_links, *spec.extra_index_urls]))
-    for each in predicted.snapshot.distributions:
-        pin = predicted.pins[each.name]
-        if releases.releases(each.name) and not (pin.conda or pin.in_image or pin.url):
-            yield from _from_table(each, pin, python, has_other_sources or bool(pin.index) or pin.is_found)
+    for distribution in predicted.snapshot.distributions:
+        pin = predicted.pins[distribution.name]
+        if releases.releases(distribution.name) and not (pin.conda or pin.in_image or pin.url):
+            yield from _from_table(distribution, pin, python, has_other_sources or bool(pin.index) or pin.is_found)
 
 
-def _from_table(each: Distribution, pin: Pin, python: Interpreter, has_other_sources: bool) -> Iterator[Finding]:
-    known, local = releases.releases(each.name), each.version.partition("+")[2]
-    row, variant = releases.release(each.name, each.version), local or pin.variant or ""
-    offered = [build.variant for build in torch_rows(each.version)] if each.name == "torch" else []
+def _from_table(package: Distribution, pin: Pin, python: Interpreter, has_other_sources: bool) -> Iterator[Finding]:
+    name = package.name
+    version = package.version
+    known = releases.releases(name)
+    row = releases.release(name, version)
+    local = version.partition("+")[2]
+    variant = local or pin.variant or ""
+    offered = []
+    if name == "torch":
+        offered = [build.variant for build in torch_rows(version)]
     here = f"Python {python.minor} on {_SYSTEM_NAMES[python.platform]}"
-    if not each.version:
+    if not version:
         # A range that also takes releases newer than the table's can't be ruled out.
-        allowed = [row for row in known if allows(pin.specifier, row.version)]
+        allowed = [release for release in known if allows(pin.specifier, release.version)]
         if allowed and allowed[0] != known[0] and not releases.candidates(pin.name, pin.specifier, python):
             yield _no_wheel(pin, python, f"No release of {pin} has a wheel for {here}.")
     elif row and not releases.installable(row, python):
-        if allows(row.requires_python, python.version) and not (local and has_other_sources and each.name == "jaxlib"):
-            yield _no_wheel(pin, python, f"{each} has no wheel for {here}.", each.version)
+        is_jaxlib_from_elsewhere = local and has_other_sources and name == "jaxlib"
+        if allows(row.requires_python, python.version) and not is_jaxlib_from_elsewhere:
+            yield _no_wheel(pin, python, f"{package} has no wheel for {here}.", version)
     elif offered and variant.startswith("cu") and variant not in offered:
-        cause = f"The tables know {listed(offered)} builds of {each}, and no {variant} build."
-        yield Finding(
-            "unknown", "That build of torch may not exist", cause, packages=(each.name,), id="release-unknown"
-        )
-    elif not row and not local and not has_other_sources and releases.is_missing(each.name, each.version):
-        yield _no_wheel(pin, python, f"PyPI does not have {each}.", each.version)
+        cause = f"The tables know {listed(offered)} builds of {package}, and no {variant} build."
+        yield Finding("unknown", "That build of torch may not exist", cause, packages=(name,), id="release-unknown")
+    elif not row and not local and not has_other_sources and releases.is_missing(name, version):
+        yield _no_wheel(pin, python, f"PyPI does not have {package}.", version)
     elif not row and not pin.is_found:
-        cause = f"{each} is not in the tables, which have PyPI's releases up to {known[0].version}."
+        cause = f"{package} is not in the tables, which have PyPI's releases up to {known[0].version}."
         fix = advice("a resolve with the index settles this, and --offline skips it")
-        yield Finding("unknown", f"Little is known of {each}", cause, fix, packages=(each.name,), id="release-unknown")
+        yield Finding("unknown", f"Little is known of {package}", cause, fix, packages=(name,), id="release-unknown")
 
 
 def _no_wheel(pin: Pin, python: Interpreter, cause: str, version: str = "") -> Finding:
     options = releases.candidates(pin.name, "", python)
-    later = [row for row in options if numbers(row.version) > numbers(version)]
-    nearest = later[-1] if later else next(iter(options), None)
-    fix = advice(
-        f"use {pin.name} {nearest.version}, or another Python" if nearest else "use another Python or platform"
-    )
-    title = f"{f'{pin.name} {version}' if version else pin} cannot be installed"
-    return Finding("error", title, cause, fix, packages=(pin.name,), id="no-wheel")
+    if options:
+        later = [row for row in options if numbers(row.version) > numbers(version)]
+        nearest = later[-1] if later else options[0]
+        fix = advice(f"use {pin.name} {nearest.version}, or another Python")
+    else:
+        fix = advice("use another Python or platform")
+    wanted = f"{pin.name} {version}" if version else str(pin)
+    return Finding("error", f"{wanted} cannot be installed", cause, fix, packages=(pin.name,), id="no-wheel")
 
 
 def unreachable_sources(spec: Spec, pins: list[Pin]) -> Iterator[Finding]:
-    """Finds requirements whose address is dead, and builds whose index the file does not name."""
-    paths = [
-        pin for pin in pins if _CONDA_BUILD_FOLDER.search(path := local_path(pin) or "") and not Path(path).exists()
-    ]
+    """Find requirements whose address is dead, and builds whose index the file does not name."""
+    paths = [pin for pin in pins if _names_absent_build_folder(pin)]
     if paths:
         yield Finding(
             "error",
@@ -95,11 +99,7 @@ def unreachable_sources(spec: Spec, pins: list[Pin]) -> Iterator[Finding]:
             yield Finding(
                 "error", f"{pin.name} cannot be fetched", cause, fix, id="source-unavailable", location=pin.location
             )
-        elif (
-            local
-            and pin.name in ("torch", "jaxlib")
-            and not (spec.complete or pin.is_found or _names_a_source(pin, spec))
-        ):
+        elif local and pin.name in ("torch", "jaxlib") and _has_only_pypi(pin, spec):
             option = f"--extra-index-url {public_torch_index(local)}" if pin.name == "torch" else "--find-links"
             yield Finding(
                 "warning",
@@ -109,7 +109,7 @@ def unreachable_sources(spec: Spec, pins: list[Pin]) -> Iterator[Finding]:
                 id="source-unavailable",
                 location=pin.location,
             )
-        elif _needs_jaxs_archive(pin) and not (spec.complete or pin.is_found or _names_a_source(pin, spec)):
+        elif _needs_jaxs_archive(pin) and _has_only_pypi(pin, spec):
             yield Finding(
                 "warning",
                 f"PyPI does not have the jaxlib that {pin} needs",
@@ -118,6 +118,15 @@ def unreachable_sources(spec: Spec, pins: list[Pin]) -> Iterator[Finding]:
                 id="source-unavailable",
                 location=pin.location,
             )
+
+
+def _names_absent_build_folder(pin: Pin) -> bool:
+    path = local_path(pin) or ""
+    return bool(_CONDA_BUILD_FOLDER.search(path)) and not Path(path).exists()
+
+
+def _has_only_pypi(pin: Pin, spec: Spec) -> bool:
+    return not (spec.complete or pin.is_found or _names_a_source(pin, spec))
 
 
 def _needs_jaxs_archive(pin: Pin) -> bool:
@@ -130,21 +139,23 @@ def _names_a_source(pin: Pin, spec: Spec) -> bool:
 
 
 def exported_elsewhere(pins: list[Pin], platform: str) -> Iterator[Finding]:
-    found = {
-        system: [pin for pin in pins if pin.conda and pin.specifier and pin.name in names]
-        for system, names in _CONDA_RUNTIMES.items()
-    }
-    system = next((system for system, runtimes in found.items() if runtimes), platform)
-    if system != platform and not found[platform]:
-        yield Finding(
-            "error",
-            f"This environment was exported on {_SYSTEM_NAMES[system]}",
-            f"It pins that system's builds, such as {found[system][0].match_spec}, "
-            f"which conda does not have for {_SYSTEM_NAMES[platform]}.",
-            advice("export only what was asked for, on the machine that has it", "conda env export --from-history"),
-            id="exported-for-another-system",
-            location=found[system][0].location,
-        )
+    first_runtimes: dict[str, Pin] = {}
+    for system, names in _CONDA_RUNTIMES.items():
+        for pin in pins:
+            if pin.conda and pin.specifier and pin.name in names:
+                first_runtimes.setdefault(system, pin)
+    if not first_runtimes or platform in first_runtimes:
+        return
+    system, runtime = next(iter(first_runtimes.items()))
+    yield Finding(
+        "error",
+        f"This environment was exported on {_SYSTEM_NAMES[system]}",
+        f"It pins that system's builds, such as {runtime.match_spec}, "
+        f"which conda does not have for {_SYSTEM_NAMES[platform]}.",
+        advice("export only what was asked for, on the machine that has it", "conda env export --from-history"),
+        id="exported-for-another-system",
+        location=runtime.location,
+    )
 
 
 def contradictions(pins: list[Pin]) -> Iterator[Finding]:
@@ -164,24 +175,41 @@ def contradictions(pins: list[Pin]) -> Iterator[Finding]:
 
 
 def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:
-    """Names the pins whose wheels and own requirements were not looked at."""
-    wanted = [pin for pin in pins if not (pin.constraint or pin.in_image)]
-    from_index = [pin for pin in wanted if not (pin.url or pin.conda or resolved or releases.releases(pin.name))]
+    """Name the pins whose wheels and own requirements were not looked at."""
+    from_index = []
+    from_conda = []
+    not_fetched = []
+    not_read = []
+    for pin in pins:
+        if pin.constraint or pin.in_image:
+            continue
+        if not (pin.url or pin.conda or resolved or releases.releases(pin.name)):
+            from_index.append(pin)
+        if pin.conda:
+            from_conda.append(pin)
+        if pin.url:
+            if not local_path(pin):
+                not_fetched.append(pin)
+            elif not pin.is_followed:
+                not_read.append(pin)
     kinds = {
         "The tables do not have {}. They may lack a wheel, or bring in a framework.": from_index,
-        "conda's channels were not asked for {}.": [pin for pin in wanted if pin.conda],
-        "The source of {} was not fetched.": [pin for pin in wanted if pin.url and not local_path(pin)],
-        "What {} requires was not read.": [
-            pin for pin in wanted if pin.url and local_path(pin) and not pin.is_followed
-        ],
+        "conda's channels were not asked for {}.": from_conda,
+        "The source of {} was not fetched.": not_fetched,
+        "What {} requires was not read.": not_read,
     }
-    for cause, some in kinds.items():
-        if names := list(dict.fromkeys(pin.name for pin in some)):
-            yield Finding(
-                "unknown",
-                f"{counted(len(names), 'package')} could not be fully judged",
-                cause.format(listed(names)),
-                advice("a resolve with the index settles this, and --offline skips it") if some is from_index else None,
-                id="release-unknown",
-                location=some[0].location,
-            )
+    for cause, group in kinds.items():
+        if not group:
+            continue
+        names = list(dict.fromkeys(pin.name for pin in group))
+        fix = None
+        if group is from_index:
+            fix = advice("a resolve with the index settles this, and --offline skips it")
+        yield Finding(
+            "unknown",
+            f"{counted(len(names), 'package')} could not be fully judged",
+            cause.format(listed(names)),
+            fix,
+            id="release-unknown",
+            location=group[0].location,
+        )

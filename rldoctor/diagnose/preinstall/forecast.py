@@ -4,6 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from packaging.requirements import Requirement
+
 from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.hardware import frameworks
@@ -37,9 +39,15 @@ class Forecast:
     brought_by: dict[str, list[str]] = field(default_factory=dict)  # the frameworks behind each of NVIDIA's wheels
 
     def location(self, packages: tuple[str, ...]) -> Location | None:
-        packages += tuple(name for each in packages for name in self.brought_by.get(each, ()))
-        ranked = sorted((name for name in packages if name in self.pins), key=self.guessed.__contains__)
-        return self.pins[ranked[0]].location if ranked else None
+        """Return the line that brings in one of these packages, preferring one that is pinned."""
+        names = list(packages)
+        for package in packages:
+            names += self.brought_by.get(package, [])
+        present = [name for name in names if name in self.pins]
+        if not present:
+            return None
+        best = min(present, key=lambda name: name in self.guessed)
+        return self.pins[best].location
 
 
 class _Pending:
@@ -55,8 +63,11 @@ class _Pending:
         self._queues[pin.name not in self._pinned, FOUNDATIONS.get(pin.name, -1)].append(pin)
 
     def __iter__(self) -> Iterator[Pin]:
-        """Also gives those that are added on the way."""
-        while turns := [turn for turn, queue in self._queues.items() if queue]:
+        """Yield the pins in turn, with those that are added on the way."""
+        while True:
+            turns = [turn for turn, queue in self._queues.items() if queue]
+            if not turns:
+                return
             yield self._queues[min(turns)].popleft()
 
 
@@ -66,7 +77,8 @@ def applicable(pins: list[Pin], python: Interpreter) -> list[Pin]:
 
 def forecast(pins: list[Pin], machine: Machine, version: str, *, complete: bool = False) -> Forecast:
     python = machine.interpreter(version)
-    result, pins = Forecast(Snapshot(python, driver=machine.driver)), applicable(pins, python)
+    result = Forecast(Snapshot(python, driver=machine.driver))
+    pins = applicable(pins, python)
     limits: dict[str, list[str]] = {}
     for pin in pins:
         limits.setdefault(pin.name, []).append(pin.specifier)
@@ -75,12 +87,17 @@ def forecast(pins: list[Pin], machine: Machine, version: str, *, complete: bool 
     for pin in pending:
         if pin.name in result.pins:
             continue
-        known = exact[pin.name].version if pin.name in exact else _newest(pin, limits, exact, python)
         result.pins[pin.name] = pin
-        if pin.name not in exact:
+        if pin.name in exact:
+            known = exact[pin.name].version
+        else:
+            known = _newest(pin, limits, exact, python)
             result.guessed.add(pin.name)
-        needs = releases.requirements(pin.name, known, python) if known else []
-        row = releases.release(pin.name, known) if known else None
+        needs = []
+        row = None
+        if known:
+            needs = releases.requirements(pin.name, known, python)
+            row = releases.release(pin.name, known)
         result.snapshot.distributions.append(
             Distribution(
                 pin.name,
@@ -102,63 +119,85 @@ def forecast(pins: list[Pin], machine: Machine, version: str, *, complete: bool 
 
 
 def _newest(pin: Pin, limits: dict[str, list[str]], exact: dict[str, Pin], python: Interpreter) -> str | None:
+    """Return the newest release that is within the limits and suits the exact pins."""
     if pin.url:
         return None
-    specifier = ",".join(filter(None, limits.get(pin.name, [])))
+    specifier = ",".join(limit for limit in limits.get(pin.name, []) if limit)
     for row in releases.candidates(pin.name, specifier, python):
         needs = releases.requirements(pin.name, row.version, python)
         # A release whose requirements were not read takes those of its minor's last, which comes first.
-        suits = all(
-            need.specifier.contains(exact[n].version or "", prereleases=True)
-            for need in needs
-            if (n := normalised(need.name)) in exact
-        )
-        if suits and (needs or not releases.releases(pin.name)[0].requires):
+        if _suits_exact_pins(needs, exact) and (needs or not releases.releases(pin.name)[0].requires):
             return row.version
     return None
+
+
+def _suits_exact_pins(needs: list[Requirement], exact: dict[str, Pin]) -> bool:
+    for need in needs:
+        pin = exact.get(normalised(need.name))
+        if pin and not need.specifier.contains(pin.version or "", prereleases=True):
+            return False
+    return True
 
 
 def _add_builds(result: Forecast) -> None:
     snapshot = result.snapshot
     packages = Packages.of(snapshot)
     for name, framework in frameworks.BY_NAME.items():
-        if (found := packages.find(name)) and found.version:
-            pin = result.pins[found.name]
-            if snapshot.interpreter.platform == "darwin":
-                snapshot.builds.append(Build(name, found.name, found.version, "unknown"))
-            else:
-                snapshot.builds.append(framework.forecast(found, Order(frozenset(pin.extras), pin.variant), snapshot))
+        found = packages.find(name)
+        if not found or not found.version:
+            continue
+        pin = result.pins[found.name]
+        if snapshot.interpreter.platform == "darwin":
+            snapshot.builds.append(Build(name, found.name, found.version, "unknown"))
+        else:
+            snapshot.builds.append(framework.forecast(found, Order(frozenset(pin.extras), pin.variant), snapshot))
     _add_companions(snapshot, packages)
     if snapshot.interpreter.platform == "linux":
         _share_cudnn(result, packages)
 
 
+def _torch_build(snapshot: Snapshot) -> Build | None:
+    for build in snapshot.builds:
+        if build.framework == "torch":
+            return build
+    return None
+
+
 def _add_companions(snapshot: Snapshot, packages: Packages) -> None:
-    """A release of torchvision or torchaudio that torch's own index lacks comes from PyPI, built for PyPI's CUDA."""
-    torch = next((build for build in snapshot.builds if build.framework == "torch" and build.cuda), None)
-    if not torch or snapshot.interpreter.platform != "linux":
+    """Add the releases of torchvision and torchaudio that torch's own index lacks.
+
+    They come from PyPI, built for PyPI's CUDA.
+    """
+    torch = _torch_build(snapshot)
+    if not torch or not torch.cuda or snapshot.interpreter.platform != "linux":
         return
     for name in COMPANIONS:
         found = packages.by_name.get(name)
-        rows = companion_releases(name).get(found.version, []) if found else []
+        if not found:
+            continue
+        rows = companion_releases(name).get(found.version, [])
         cudas = [variant_cuda(row.variant) for row in rows]
         if cudas and cudnn.major(torch.cuda) not in map(cudnn.major, cudas) and "+" in torch.version:
             snapshot.extensions.append(Extension(name, cuda=sorted(set(cudas))))
 
 
 def _share_cudnn(result: Forecast, packages: Packages) -> None:
-    """torch pins its cuDNN exactly. The others load that same wheel, or overwrite it with one for another CUDA."""
+    """Record which cuDNN each framework gets.
+
+    torch pins its cuDNN exactly. The others load that same wheel, or overwrite it with one for another CUDA.
+    """
     builds = result.snapshot.builds
-    torch = next((build for build in builds if build.framework == "torch" and build.cudnn), None)
+    torch = _torch_build(result.snapshot)
     others = [build for build in builds if build is not torch and build.cuda and result.pins[build.distribution].extras]
-    if not torch or not others:
+    if not torch or not torch.cudnn or not others:
         return
     for build in [torch, *others]:
         packages.by_name[build.distribution].requires.append(cudnn.wheel(build.cuda))
         result.brought_by.setdefault(cudnn.wheel(build.cuda), []).insert(0, build.distribution)
     pinned = cudnn.wheel(torch.cuda)
     for build in others:
-        file, own = cuda_files(build.cuda or "", build.cudnn)["cudnn"].linux_file, cudnn.wheel(build.cuda)
+        file = cuda_files(build.cuda or "", build.cudnn)["cudnn"].linux_file
+        own = cudnn.wheel(build.cuda)
         if own == pinned:
             library = CudaLibrary("cudnn", file, file, via="RUNPATH", owner=pinned, true_name=file, version=torch.cudnn)
             build.libraries.append(library)
@@ -169,17 +208,16 @@ def _share_cudnn(result: Forecast, packages: Packages) -> None:
 
 
 def _add_overlaps(result: Forecast) -> None:
-    """Stand-ins install the same modules. The CPU build is taken to land last, as it may."""
+    """Add an overlap for stand-ins, which install the same modules. The CPU build is taken to land last, as it may."""
     members: dict[str, list[Distribution]] = {}
-    for each in result.snapshot.distributions:
-        if each.name not in BEHIND_THE_NAME:
-            members.setdefault(family(each.name), []).append(each)
+    for distribution in result.snapshot.distributions:
+        if distribution.name not in BEHIND_THE_NAME:
+            members.setdefault(family(distribution.name), []).append(distribution)
     for name, rivals in members.items():
         if len(rivals) > 1:
-            rivals.sort(key=lambda each: (each.name.endswith("-cpu"), "gpu" not in traits(each.name)))
+            rivals.sort(key=lambda rival: (rival.name.endswith("-cpu"), "gpu" not in traits(rival.name)))
+            names = [rival.name for rival in rivals]
+            versions = [rival.version for rival in rivals]
             on_disk = [0] * (len(rivals) - 1) + [1]
-            result.snapshot.overlaps.append(
-                Overlap(
-                    [r.name for r in rivals], [r.version for r in rivals], on_disk, 1, f"the whole {name} package", True
-                )
-            )
+            overlap = Overlap(names, versions, on_disk, disputed=1, sample=f"the whole {name} package", binary=True)
+            result.snapshot.overlaps.append(overlap)

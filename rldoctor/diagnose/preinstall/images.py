@@ -8,7 +8,7 @@ from rldoctor.hardware.catalogue import driver_runs, lowest_driver
 from rldoctor.installers.recipes import OPENCV_PACKAGES
 from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, advice
-from rldoctor.model.snapshot import Driver
+from rldoctor.model.snapshot import Build, Driver
 from rldoctor.readers.specs.model import Image, Service
 
 _BRING_OPENGL = {
@@ -29,6 +29,7 @@ _WITHOUT_OPENGL = re.compile(r"(^|/)(python|ubuntu|debian|nvidia/cuda|pytorch/py
 _FIRST_MONTH_OF_CUDA = {"25.08": "13.0", "23.01": "12.0"}
 _FIRST_STRICT_CUDA = (12, 6)
 _GEFORCE = re.compile(r"geforce|[gr]tx ?\d\d[5-9]0", re.IGNORECASE)
+_NOT_FOR_DATA_CENTERS = re.compile(r"geforce|[gr]tx|titan", re.IGNORECASE)
 _LEAST_SHARED_MEMORY = 1 << 30
 
 
@@ -38,7 +39,8 @@ def image_cuda(image: Image) -> str | None:
 
 
 def vet_image(image: Image, system_packages: set[str], predicted: Forecast) -> Iterator[Finding]:
-    snapshot, cuda = predicted.snapshot, image_cuda(image)
+    snapshot = predicted.snapshot
+    cuda = image_cuda(image)
     if cuda and driver_runs(cuda, snapshot.driver, windows=False) is False:
         yield Finding(
             "error",
@@ -53,26 +55,41 @@ def vet_image(image: Image, system_packages: set[str], predicted: Forecast) -> I
         yield from _refused_at_start(image, cuda, snapshot.driver)
     yield from _monthly_image(image, snapshot.driver)
     yield from _toolkit_for_frameworks(image, system_packages, cuda, predicted)
-    for each in snapshot.distributions:
-        has_windows = each.name.startswith("opencv") and not each.name.endswith("headless")
+    yield from _opencv_without_opengl(image, system_packages, predicted)
+
+
+def _opencv_without_opengl(image: Image, system_packages: set[str], predicted: Forecast) -> Iterator[Finding]:
+    for distribution in predicted.snapshot.distributions:
+        name = distribution.name
+        has_windows = name.startswith("opencv") and not name.endswith("headless")
         if has_windows and _WITHOUT_OPENGL.search(image.name.lower()) and not system_packages & _BRING_OPENGL:
             yield Finding(
                 "error",
                 "OpenCV will not import in this image",
-                f"{each.name} links to libGL.so.1, which {image.name} does not have.",
+                f"{name} links to libGL.so.1, which {image.name} does not have.",
                 advice(
-                    f"use {each.name}-headless, or install the libraries",
+                    f"use {name}-headless, or install the libraries",
                     f"apt-get install -y {' '.join(OPENCV_PACKAGES)}",
                 ),
-                packages=(each.name,),
+                packages=(name,),
                 id="missing-system-library",
-                location=predicted.location((each.name,)),
+                location=predicted.location((name,)),
             )
 
 
+def _first_card_matching(pattern: re.Pattern[str], driver: Driver) -> str | None:
+    for gpu in driver.gpus:
+        if pattern.search(gpu.name):
+            return gpu.name
+    return None
+
+
 def _refused_at_start(image: Image, cuda: str, driver: Driver) -> Iterator[Finding]:
-    """An image's NVIDIA_REQUIRE_CUDA excuses some older drivers, but from CUDA 12.6 on never for a GeForce card."""
-    card = next((gpu.name for gpu in driver.gpus if _GEFORCE.search(gpu.name)), None)
+    """Warn of an image whose NVIDIA_REQUIRE_CUDA refuses the driver.
+
+    It excuses some older drivers, but from CUDA 12.6 on never for a GeForce card.
+    """
+    card = _first_card_matching(_GEFORCE, driver)
     is_strict = "nvidia/cuda:" in image.name and numbers(cuda) >= _FIRST_STRICT_CUDA
     if card and is_strict and driver.cuda_version and numbers(driver.cuda_version) < numbers(cuda):
         yield Finding(
@@ -89,11 +106,24 @@ def _refused_at_start(image: Image, cuda: str, driver: Driver) -> Iterator[Findi
         )
 
 
-def _monthly_image(image: Image, driver: Driver) -> Iterator[Finding]:
-    """NVIDIA's images of the frameworks bring a newer libcuda along, but only data-center cards may use it."""
+def _monthly_cuda(image: Image) -> str | None:
+    """Return the least CUDA that one of NVIDIA's monthly images has, going by the month in its tag."""
     month = re.match(r"nvcr\.io/nvidia/(?:pytorch|jax|tensorflow):(\d\d\.\d\d)", image.name.lower())
-    cuda = month and next((cuda for first, cuda in _FIRST_MONTH_OF_CUDA.items() if month[1] >= first), None)
-    card = next((gpu.name for gpu in driver.gpus if re.search(r"geforce|[gr]tx|titan", gpu.name.lower())), None)
+    if not month:
+        return None
+    for first_month, cuda in _FIRST_MONTH_OF_CUDA.items():
+        if month[1] >= first_month:
+            return cuda
+    return None
+
+
+def _monthly_image(image: Image, driver: Driver) -> Iterator[Finding]:
+    """Report one of NVIDIA's images of the frameworks that is too new for the driver.
+
+    They bring a newer libcuda along, but only data-center cards may use it.
+    """
+    cuda = _monthly_cuda(image)
+    card = _first_card_matching(_NOT_FOR_DATA_CENTERS, driver)
     if cuda and card and driver_runs(cuda, driver, windows=False) is False:
         yield Finding(
             "error",
@@ -109,50 +139,63 @@ def _monthly_image(image: Image, driver: Driver) -> Iterator[Finding]:
 def _toolkit_for_frameworks(
     image: Image, system_packages: set[str], cuda: str | None, predicted: Forecast
 ) -> Iterator[Finding]:
-    """torch brings its own libraries. TensorFlow without its extra, and jax with a local one, need the image's."""
+    """Report each framework that needs CUDA libraries from the image, and would not find the right ones."""
     for build in predicted.snapshot.builds:
-        pin = predicted.pins[build.distribution]
-        local = (
-            any("local" in extra for extra in pin.extras) if build.framework == "jax" else "and-cuda" not in pin.extras
-        )
-        if (
-            build.framework == "torch"
-            or not build.cuda
-            or not local
-            or pin.variant == "image"
-            or any(name.startswith("nvidia-cudnn") for name in predicted.pins)
-        ):
+        if not build.cuda or not _needs_images_libraries(build, predicted):
             continue
-        width = 1 if numbers(build.cuda)[0] >= 11 else 2
-        wrong = cuda and numbers(cuda)[:width] != numbers(build.cuda)[:width]
-        bare = (
-            "nvidia/cuda" in image.name and "cudnn" not in image.name
-            if cuda
-            else predicted.snapshot.driver.gpus and re.match(r"(python|ubuntu|debian)\b", image.name)
+        width = 1 if numbers(build.cuda)[0] >= 11 else 2  # before CUDA 11, the minor release must match too
+        is_wrong_cuda = cuda and numbers(cuda)[:width] != numbers(build.cuda)[:width]
+        if not is_wrong_cuda and not _lacks_cudnn(image, system_packages, cuda, predicted.snapshot.driver):
+            continue
+        if is_wrong_cuda:
+            has = f"has CUDA {cuda}"
+        elif cuda:
+            has = f"has CUDA {cuda} and no cuDNN"
+        else:
+            has = "has neither"
+        cure = f"use a cudnn image of nvidia/cuda {build.cuda}"
+        if build.framework == "tensorflow" and numbers(build.version) >= (2, 15):
+            cure += ", or install tensorflow[and-cuda]"
+        yield Finding(
+            "error" if is_wrong_cuda else "warning",
+            f"The base image lacks {build.framework}'s CUDA libraries",
+            f"{build} needs CUDA {build.cuda} and cuDNN {build.cudnn}, and {image.name} {has}.",
+            advice(cure),
+            packages=(build.distribution,),
+            id="base-image-mismatch",
+            location=image.location,
         )
-        if wrong or (bare and not any("cudnn" in package for package in system_packages)):
-            has = f"has CUDA {cuda}" if cuda else "has neither"
-            if cuda and not wrong:
-                has += " and no cuDNN"
-            has_extra = build.framework == "tensorflow" and numbers(build.version) >= (2, 15)
-            own = ", or install tensorflow[and-cuda]" if has_extra else ""
-            yield Finding(
-                "error" if wrong else "warning",
-                f"The base image lacks {build.framework}'s CUDA libraries",
-                f"{build} needs CUDA {build.cuda} and cuDNN {build.cudnn}, and {image.name} {has}.",
-                advice(f"use a cudnn image of nvidia/cuda {build.cuda}{own}"),
-                packages=(build.distribution,),
-                id="base-image-mismatch",
-                location=image.location,
-            )
+
+
+def _needs_images_libraries(build: Build, predicted: Forecast) -> bool:
+    """Tell whether a build relies on the image for CUDA.
+
+    torch brings its own libraries. TensorFlow without its extra, and jax with a local one, need the image's.
+    """
+    pin = predicted.pins[build.distribution]
+    if build.framework == "torch" or pin.variant == "image":
+        return False
+    if any(name.startswith("nvidia-cudnn") for name in predicted.pins):
+        return False
+    if build.framework == "jax":
+        return any("local" in extra for extra in pin.extras)
+    return "and-cuda" not in pin.extras
+
+
+def _lacks_cudnn(image: Image, system_packages: set[str], cuda: str | None, driver: Driver) -> bool:
+    if any("cudnn" in package for package in system_packages):
+        return False
+    if cuda:
+        return "nvidia/cuda" in image.name and "cudnn" not in image.name
+    return bool(driver.gpus and re.match(r"(python|ubuntu|debian)\b", image.name))
 
 
 def vet_service(service: Service, predicted: Forecast) -> Iterator[Finding]:
-    image, snapshot = service.spec.image, predicted.snapshot
+    image = service.spec.image
+    snapshot = predicted.snapshot
     made_for_gpu = image and (image_cuda(image) or re.search(r"-gpu\b|nvcr\.io", image.name))
-    if not service.has_gpu and (
-        made_for_gpu or (snapshot.driver.gpus and any(b.accelerator == "cuda" for b in snapshot.builds))
-    ):
+    could_use_gpu = snapshot.driver.gpus and any(build.accelerator == "cuda" for build in snapshot.builds)
+    if not service.has_gpu and (made_for_gpu or could_use_gpu):
         yield Finding(
             "error" if snapshot.driver.gpus else "warning",
             f"The service {service.name} is given no GPU",

@@ -46,15 +46,17 @@ def described_driver(gpu: str | None, driver: str | None) -> Driver:
 
 def _capability(gpu: str) -> int:
     if direct := re.fullmatch(r"(?:sm_?)(\d{2,3})|(\d{1,2})\.(\d)", gpu.lower()):
-        return int("".join(filter(None, direct.groups())))
+        return int("".join(direct.groups(default="")))  # sm_86 and 8.6 both give 86
     if card := lookup.card(gpu):
         return card.sm
-    if maker := next((maker for maker, names in _OTHER_MAKERS.items() if re.search(names, gpu.lower())), None):
+    for maker, names in _OTHER_MAKERS.items():
+        if not re.search(names, gpu.lower()):
+            continue
+        platform_hint = ", with --platform macos" if maker == "Apple" else ""
         raise UsageError(
             f"{gpu!r} is {maker}'s, and rldoctor knows the drivers and framework builds of NVIDIA's cards alone. "
-            "Everything else is covered: use --gpu none to judge Python, wheels and versions"
-            + (", with --platform macos" if maker == "Apple" else "")
-            + ". On the machine itself, `rldoctor check` also finds broken installs and missing libraries"
+            f"Everything else is covered: use --gpu none to judge Python, wheels and versions{platform_hint}. "
+            "On the machine itself, `rldoctor check` also finds broken installs and missing libraries"
         )
     raise UsageError(f"the GPU {gpu!r} is not in the table; give its compute capability instead, such as sm_86")
 
@@ -69,8 +71,10 @@ def describe_machine(
         raise UsageError(f"unknown platform {platform or sys.platform!r}; choose from linux, windows, macos")
     if gpu or driver:
         found = described_driver(gpu, driver)
+    elif system == sys.platform:
+        found = _this_driver()
     else:
-        found = _this_driver() if system == sys.platform else Driver()
+        found = Driver()
     return Machine(found, system, version or _this_python(python), bool(version or python))
 
 

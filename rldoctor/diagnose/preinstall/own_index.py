@@ -17,31 +17,45 @@ from rldoctor.readers.specs.model import Pin, Spec, index_variant
 
 def resolve_safely(spec: Spec, machine: Machine, python: str, say: Callable[[str], None]) -> Resolution:
     builds = _chosen_builds(spec, machine, python)
-    pins = []
-    for pin in spec.pins:
-        specifier = public(builds[pin.name].specifier if pin.name in builds else pin.specifier)
-        pins.append(pin if pin.conda else replace(pin, specifier=specifier, index=None, variant=None))
-    plain = replace(spec, pins=pins, index_url=None, extra_index_urls=[], find_links=[])
-    resolution = SpecResolver(machine, python, say, may_build=False).resolve(plain)
+    resolution = SpecResolver(machine, python, say, may_build=False).resolve(_without_sources(spec, builds))
     failure = resolution.failure
     if failure and failure.id == "index-unreachable":
         cause = f"Only the tables were used. {failure.cause}"
         return Resolution(failure=replace(failure, severity="warning", cause=cause))
     if failure and _names_other_sources(spec, builds):
         cause = f"It names indexes of its own, which were not asked, and yours alone does not do. {failure.cause}"
-        title, fix = "The file could not be resolved", advice("--resolve asks the file's indexes too")
+        title = "The file could not be resolved"
+        fix = advice("--resolve asks the file's indexes too")
         return Resolution(
             failure=Finding("unknown", title, cause, fix, id="release-unknown", location=failure.location)
         )
+    return replace(resolution, pins=_with_chosen_builds(resolution.pins, spec, builds))
 
-    resolved = []
-    for pin in resolution.pins:
+
+def _without_sources(spec: Spec, builds: dict[str, Pin]) -> Spec:
+    """Return the file without its indexes, and with PyPI's release in place of each chosen build."""
+    pins = []
+    for pin in spec.pins:
+        if pin.conda:
+            pins.append(pin)
+        else:
+            specifier = public(builds.get(pin.name, pin).specifier)
+            pins.append(replace(pin, specifier=specifier, index=None, variant=None))
+    return replace(spec, pins=pins, index_url=None, extra_index_urls=[], find_links=[])
+
+
+def _with_chosen_builds(resolved: list[Pin], spec: Spec, builds: dict[str, Pin]) -> list[Pin]:
+    """Put the chosen builds back. If torch is one, drop the parts of CUDA that the file does not name itself."""
+    named = {pin.name for pin in spec.pins}
+    pins = []
+    for pin in resolved:
         if pin.name in builds:
-            label = "".join(builds[pin.name].specifier.partition("+")[1:])
-            resolved.append(replace(pin, specifier=pin.specifier + label, variant=builds[pin.name].variant))
-        elif not ("torch" in builds and is_cuda_part(pin.name)) or any(pin.name == own.name for own in spec.pins):
-            resolved.append(pin)
-    return replace(resolution, pins=resolved)
+            build = builds[pin.name]
+            _, plus, label = build.specifier.partition("+")
+            pins.append(replace(pin, specifier=pin.specifier + plus + label, variant=build.variant))
+        elif "torch" not in builds or not is_cuda_part(pin.name) or pin.name in named:
+            pins.append(pin)
+    return pins
 
 
 def _chosen_builds(spec: Spec, machine: Machine, python: str) -> dict[str, Pin]:

@@ -13,10 +13,15 @@ _LIKELY = ("3.11", "3.12", "3.10", "3.13", "3.9", "3.8", "3.7", "3.14", "3.6", "
 
 
 def python_for(spec: Spec, machine: Machine) -> str:
-    """The one that the file installs; else the flag's; else this machine's, or the likeliest that the file allows."""
+    """Choose the Python to judge the file for.
+
+    It is the one that the file installs; else the flag's; else this machine's, or the likeliest that the file allows.
+    """
     if spec.python and _names_one_python(spec) and (spec.brings_python or not machine.python_is_given):
         return spec.python
-    allowed = [each for each in (machine.python, *_LIKELY) if _allows(spec, machine, each)] or [machine.python]
+    allowed = [version for version in (machine.python, *_LIKELY) if _allows(spec, machine, version)]
+    if not allowed:
+        allowed = [machine.python]
     if machine.python_is_given:
         return allowed[0] if spec.brings_python else machine.python
     if python_is_guessed(spec, machine):
@@ -46,11 +51,12 @@ def _names_one_python(spec: Spec) -> bool:
 
 
 def _allows(spec: Spec, machine: Machine, version: str) -> bool:
-    """A version such as 3.11 stands for whichever of its patch releases the project asks for."""
+    """Tell whether the file allows that Python. One such as 3.11 stands for whichever patch the project asks for."""
     if is_version(spec.python or ""):
         return True  # it names the Python that the authors used, and rules no other out
     named = re.findall(rf"(?<![\d.]){re.escape(version)}\.\d+", spec.python or "")
-    return any(allows(spec.python or "", each) for each in (machine.interpreter(version).version, version, *named))
+    readings = (machine.interpreter(version).version, version, *named)
+    return any(allows(spec.python or "", reading) for reading in readings)
 
 
 def _count_without_wheels(spec: Spec, machine: Machine, version: str) -> int:

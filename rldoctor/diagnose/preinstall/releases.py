@@ -22,7 +22,7 @@ def _by_package() -> dict[str, list[Release]]:
 
 
 def releases(package: str) -> list[Release]:
-    """Newest first."""
+    """Return the package's rows, newest first."""
     return _by_package().get(package, [])
 
 
@@ -37,17 +37,25 @@ def release(package: str, version: str) -> Release | None:
 
 
 def requirements(package: str, version: str, python: Interpreter) -> list[Requirement]:
-    """On other packages of the table. A stand-in has those of its family's release."""
-    rows = (release(package, version), release(family(package), version))
-    lines = next((row.requires for row in rows if row and row.requires), "").split(" | ")
+    """Return what a release requires of other packages of the table."""
+    lines = _recorded_requirements(package, version).split(" | ")
     if package in COMPANIONS and not any(lines):
         torches = {row.release for row in companion_releases(package).get(public(version), [])}
         lines = [f"torch=={torches.pop()}"] if len(torches) == 1 else []
     return [need for need in map(parsed, lines) if need and applies(need, python.markers)]
 
 
+def _recorded_requirements(package: str, version: str) -> str:
+    """Return the table's cell of requirements. A stand-in has those of its family's release."""
+    for name in (package, family(package)):
+        row = release(name, version)
+        if row and row.requires:
+            return row.requires
+    return ""
+
+
 def installable(row: Release, python: Interpreter) -> bool:
-    """Whether it has a wheel for that Python, or only ever had source."""
+    """Tell whether it has a wheel for that Python, or only ever had source."""
     return _has_wheel(row, python.version, python.platform)
 
 
@@ -56,33 +64,46 @@ def _has_wheel(row: Release, python: str, platform: str) -> bool:
         return False
     if platform == "darwin":
         return True  # the table has no column for it
-    tags, ours = row.windows if platform == "win32" else row.linux, numbers(python)[:2]
+    tags = row.windows if platform == "win32" else row.linux
+    ours = numbers(python)[:2]
     for tag in tags:
-        version = (int(tag[2]), int(tag[3:].rstrip("+") or 0)) if tag[2:3].isdigit() else ()
-        if (
-            (tag == "source" and "source" in row.linux)
-            or tag.startswith(f"py{ours[0]}")
-            or version == ours
-            or (tag.endswith("+") and version <= ours)
-        ):
+        if tag == "source" and "source" in row.linux:
+            return True
+        if tag.startswith(f"py{ours[0]}"):
+            return True
+        version = _python_of_tag(tag)
+        if version == ours or (tag.endswith("+") and version <= ours):
             return True
     return False
 
 
+def _python_of_tag(tag: str) -> tuple[int, ...]:
+    """Return (3, 10) for cp310 or cp310+, and () for a tag that names no Python."""
+    if not tag[2:3].isdigit():
+        return ()
+    return int(tag[2]), int(tag[3:].rstrip("+") or 0)
+
+
 def candidates(package: str, specifier: str, python: Interpreter) -> list[Release]:
-    """The releases that an installer could choose, newest first. A build's tag in the specifier is passed over."""
+    """Return the releases that an installer could choose, newest first. A build's tag in the specifier is ignored."""
     return list(_candidates(package, re.sub(r"\+[\w.]+", "", specifier), python.version, python.platform))
 
 
 @cache
 def _candidates(package: str, specifier: str, python: str, platform: str) -> tuple[Release, ...]:
-    rows = (row for row in releases(package) if "yanked" not in row.linux and _has_wheel(row, python, platform))
-    return tuple(row for row in rows if allows(specifier, row.version))
+    rows = []
+    for row in releases(package):
+        if "yanked" not in row.linux and _has_wheel(row, python, platform) and allows(specifier, row.version):
+            rows.append(row)
+    return tuple(rows)
 
 
 def is_missing(package: str, version: str) -> bool:
-    """Whether PyPI is known to lack a release. One that may have come out since the table was made is not."""
+    """Tell whether PyPI is known to lack a release. One that may have come out since the table was made is not."""
     if release(package, version) or not re.fullmatch(r"[\d.]+", version):
         return False
-    wanted, known = numbers(version), [numbers(row.version) for row in releases(package)]
-    return wanted < known[-1] or any(each[:2] == wanted[:2] and each > wanted for each in known)
+    wanted = numbers(version)
+    known = [numbers(row.version) for row in releases(package)]
+    is_before_oldest = wanted < known[-1]
+    has_later_patch = any(other[:2] == wanted[:2] and other > wanted for other in known)
+    return is_before_oldest or has_later_patch

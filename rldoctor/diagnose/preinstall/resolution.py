@@ -33,7 +33,10 @@ class SpecResolver:
     """Resolves files for one machine and Python. Unless it may build, it runs no package's code."""
 
     def __init__(self, machine: Machine, python: str, say: Callable[[str], None], *, may_build: bool = True) -> None:
-        self._machine, self._python, self._say, self._may_build = machine, python, say, may_build
+        self._machine = machine
+        self._python = python
+        self._say = say
+        self._may_build = may_build
         self._interpreter = machine.interpreter(python)
         # The version is given in full, since to uv 3.6 would mean 3.6.0.
         self._target = Target(version=self._interpreter.version, platform=machine.platform)
@@ -41,14 +44,17 @@ class SpecResolver:
         self._unread: dict[str, str] = {}  # the releases whose requirements only a build would show
 
     def resolve(self, spec: Spec, *, only_wheels: tuple[str, ...] = ()) -> Resolution:
-        """Takes the steps in order. What conda, an image or a URL provides is kept as it is, and not sought."""
+        """Resolve the steps in order. What conda, an image or a URL provides is kept as it is, and not sought."""
         pins = sorted(applicable(spec.needed, self._interpreter), key=lambda pin: pin.step)
         installed: dict[str, Pin] = {}
         sought: set[str] = set()
         for _, members in groupby(pins, lambda pin: pin.step):
-            step = list(members)
-            installed |= {pin.name: pin for pin in step if not _is_on_an_index(pin)}
-            asked = [pin for pin in step if _is_on_an_index(pin)]
+            asked = []
+            for pin in members:
+                if _is_on_an_index(pin):
+                    asked.append(pin)
+                else:
+                    installed[pin.name] = pin
             try:
                 found = self._resolve_step(asked, spec, installed, only_wheels)
             except UvError as error:
@@ -56,8 +62,9 @@ class SpecResolver:
                 is_guessed = python_is_guessed(spec, self._machine)
                 failure = finding_for(error, asked, self._python, is_faithful=is_faithful, python_is_guessed=is_guessed)
                 return Resolution(failure=failure)
-            installed |= {pin.name: pin for pin in found}
-            sought.update(pin.name for pin in found)
+            for pin in found:
+                installed[pin.name] = pin
+                sought.add(pin.name)
         from_index = [pin for pin in installed.values() if pin.name in sought and _is_on_an_index(pin)]
         return Resolution(list(installed.values()), self._without_wheels(from_index, spec))
 
@@ -90,7 +97,7 @@ class SpecResolver:
             return _placed(self._lock(replace(query, sources=sources), wanted), wanted, installed)
 
     def _lock(self, query: Query, wanted: list[Pin]) -> Lock:
-        """The first try stops where a package's own code would have to run."""
+        """Resolve the query. The first try stops where a package's own code would have to run."""
         try:
             return resolve(query, self._target)
         except BuildError as error:
@@ -114,7 +121,10 @@ class SpecResolver:
         return resolve(replace(query, may_build=True), target)
 
     def _went_back_to_source(self, name: str, query: Query, wanted: list[Pin]) -> bool:
-        """To keep another package at its newest, uv may go back to a release from before this one had wheels."""
+        """Tell whether the package, asked for alone, would need no build.
+
+        To keep another package at its newest, uv may go back to a release from before this one had wheels.
+        """
         ranges = [pin for pin in wanted if pin.name == name]
         if not ranges or any(pin.version for pin in ranges) or name in query.wheels_only:
             return False
@@ -128,11 +138,13 @@ class SpecResolver:
     def _without_wheels(self, pins: list[Pin], spec: Spec) -> list[str]:
         lines = [str(pin) for pin in pins if pin.name not in self._unread]
         query = Query(lines, with_dependencies=False, may_build=False, sources=_sources(spec, pins))
-        try:
-            found = look_up(query, self._target) if lines else []
-        except UvError:
-            found = []
         unread = [f"{name} {version}" for name, version in self._unread.items()]
+        if not lines:
+            return unread
+        try:
+            found = look_up(query, self._target)
+        except UvError:
+            return unread
         return unread + [f"{release.name} {release.version}" for release in found if not release.has_wheel]
 
     def _builder(self) -> str | None:
@@ -146,7 +158,7 @@ def _is_on_an_index(pin: Pin) -> bool:
 
 
 def _displaced(installed: dict[str, Pin], found: list[Pin], asked: list[Pin]) -> list[Pin]:
-    """The releases of conda's or an image's that a step would replace, though it does not name them."""
+    """Return the releases of conda's or an image's that a step would replace, though it does not name them."""
     unnamed = {pin.name for pin in found} - {pin.name for pin in asked}
     return [pin for pin in installed.values() if pin.name in unnamed and pin.version and not _is_on_an_index(pin)]
 
@@ -160,21 +172,36 @@ def _is_pytorchs(url: str) -> bool:
 
 
 def _sources(spec: Spec, pins: list[Pin]) -> Sources:
-    """The file's indexes, and PyTorch's for each build that it names. A mirror of PyTorch's is used if one is set."""
-    named = [spec.index_url, *spec.extra_index_urls, *(pin.index for pin in pins)]
-    urls = [url for url in named if url and _is_address(url) and "//pypi.org/" not in url]
-    variants = [(pin.version or "").partition("+")[2] or pin.variant for pin in pins if pin.name.startswith("torch")]
-    variants += [index_variant(url) for url in urls if _is_pytorchs(url)]
-    others = [url for url in urls if not _is_pytorchs(url)]
-    mirrored = set(map(index_variant, others))
-    pytorchs = [torch_index(variant) for variant in variants if variant and variant not in mirrored]
+    """Return the file's indexes, and PyTorch's for each build that it names.
+
+    A mirror of PyTorch's is used if one is set.
+    """
+    variants: list[str | None] = []
+    for pin in pins:
+        if pin.name.startswith("torch"):
+            label = (pin.version or "").partition("+")[2]
+            variants.append(label or pin.variant)
+    pins_indexes = [pin.index for pin in pins]
+    indexes = []
+    for url in [spec.index_url, *spec.extra_index_urls, *pins_indexes]:
+        if not url or not _is_address(url) or "//pypi.org/" in url:
+            continue
+        if _is_pytorchs(url):
+            variants.append(index_variant(url))
+        else:
+            indexes.append(url)
+    mirrored = set(map(index_variant, indexes))
+    for variant in variants:
+        if variant and variant not in mirrored:
+            indexes.append(torch_index(variant))
     links = [url for url in spec.find_links if _is_address(url) and not _is_pytorchs(url)]
-    return Sources(tuple(dict.fromkeys([*others, *pytorchs])), tuple(links))
+    return Sources(tuple(dict.fromkeys(indexes)), tuple(links))
 
 
 def _placed(lock: Lock, wanted: list[Pin], installed: dict[str, Pin]) -> list[Pin]:
     """Give each release the line of the file that brought it in."""
-    asked, found = {pin.name: pin for pin in wanted}, []
+    asked = {pin.name: pin for pin in wanted}
+    found = []
     for name, version in lock.versions.items():
         old = installed.get(name)
         if name not in asked and old and old.version in (None, version):

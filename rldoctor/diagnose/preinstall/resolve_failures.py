@@ -13,11 +13,16 @@ _OLDEST_PYTHON_OF_STRICT_PIP = (3, 8)
 
 
 def finding_for(error: UvError, pins: list[Pin], python: str, *, is_faithful: bool, python_is_guessed: bool) -> Finding:
-    """`is_faithful` says that builds ran with the described Python on the described system."""
+    """Turn uv's error into a finding.
+
+    `is_faithful` says that builds ran with the described Python on the described system.
+    """
     if isinstance(error, BuildError):
-        finding, rests_on_python = _failed_build(error, pins, is_faithful), True
+        finding = _failed_build(error, pins, is_faithful)
+        rests_on_python = True
     elif isinstance(error, ConflictError):
-        finding, rests_on_python = _conflict(error, pins, python), error.rests_on_python
+        finding = _conflict(error, pins, python)
+        rests_on_python = error.rests_on_python
     else:
         fix = "check the network, and the index that pip or uv is set to use; --offline keeps to the tables"
         title = "The index could not be asked" if isinstance(error, IndexUnavailableError) else "uv could not resolve"
@@ -38,6 +43,7 @@ def _failed_build(build: BuildError, pins: list[Pin], is_faithful: bool) -> Find
     cause += f" Its build stopped with: {build.last_error}"
     if not is_faithful:
         cause += " It was tried with this machine's Python and system, which may be the reason."
+    named = [pin for pin in pins if pin.name == build.name]
     return Finding(
         "error" if is_faithful else "unknown",
         f"{build.requirement.replace('==', ' ')} fails to build",
@@ -46,7 +52,7 @@ def _failed_build(build: BuildError, pins: list[Pin], is_faithful: bool) -> Find
         evidence=tuple(build.output.splitlines()[-30:]),
         packages=(build.name,),
         id="build-fails",
-        location=next((pin for pin in pins if pin.name == build.name), pins[0]).location,
+        location=(named or pins)[0].location,
     )
 
 

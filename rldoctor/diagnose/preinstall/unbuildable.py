@@ -37,23 +37,27 @@ def rows() -> list[Unbuildable]:
 
 
 def unbuildable(predicted: Forecast) -> Iterator[Finding]:
-    versions = {each.name: each.version for each in predicted.snapshot.distributions}
+    versions = {distribution.name: distribution.version for distribution in predicted.snapshot.distributions}
     for row in rows():
-        pin, condition = predicted.pins.get(row.package), parsed(f"x; {row.when}")
+        pin = predicted.pins.get(row.package)
         if not pin or pin.conda or pin.url or pin.in_image or _is_spared(row, pin, predicted):
             continue
-        version = versions[pin.name] or ("" if pin.specifier else _NEWEST)
+        version = versions[pin.name]
+        if not version and not pin.specifier:
+            version = _NEWEST
         if (row.versions and not version) or not allows(row.versions, version):
             continue
+        condition = parsed(f"x; {row.when}")  # a made-up requirement, to carry the marker
         if condition and not applies(condition, predicted.snapshot.interpreter.markers):
             continue
         name = f"{pin.name} {versions[pin.name]}".strip()
         requirement = shlex.quote(f"{pin.name}=={versions[pin.name]}")
+        commands = [command.format(requirement=requirement) for command in row.commands]
         yield Finding(
             row.severity,
             f"{name} cannot be installed",
             f"Installing {name} fails, because {row.reason}.",
-            advice(row.fix, *(command.format(requirement=requirement) for command in row.commands)),
+            advice(row.fix, *commands),
             packages=(pin.name,),
             id="build-fails",
             location=pin.location,
@@ -61,15 +65,23 @@ def unbuildable(predicted: Forecast) -> Iterator[Finding]:
 
 
 def _is_spared(row: Unbuildable, pin: Pin, predicted: Forecast) -> bool:
+    """Tell whether an earlier step installs a release of the tool with which the build still works."""
     need = parsed(row.spared_by)
-    tool = predicted.pins.get(need.name) if need else None
-    if not need or not tool or tool.step >= pin.step:
+    if not need:
         return False
-    return allows(need.specifier, tool.version) if tool.version else not allows(tool.specifier, _NEWEST)
+    tool = predicted.pins.get(need.name)
+    if not tool or tool.step >= pin.step:
+        return False
+    if tool.version:
+        return allows(need.specifier, tool.version)
+    return not allows(tool.specifier, _NEWEST)
 
 
 def built_before_torch(pins: list[Pin]) -> Iterator[Finding]:
-    """An extension with no wheels compiles against torch, so one pip command can't install both."""
+    """Warn of an extension with no wheels that is installed no later than torch.
+
+    It compiles against torch, so one pip command can't install both.
+    """
     first_with_torch = min((pin.step for pin in pins if pin.name == "torch"), default=0)
     for pin in pins:
         facts = facts_of(pin.name)

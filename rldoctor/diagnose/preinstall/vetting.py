@@ -36,33 +36,39 @@ def vet_files(
     depth: Depth = "tables",
     say: Callable[[str], None] = lambda text: None,
 ) -> Report:
-    vetting, specs = _Vetting(machine, criteria, depth, say), {path: read_spec(path) for path in paths}
-    found = (finding for path, spec in specs.items() for finding in vetting.of_file(spec, Location(str(path), 1)))
-    kept = [
-        finding
-        for finding in dict.fromkeys(found)
-        if finding.id not in criteria.ignore and (not criteria.select or finding.id in criteria.select)
-    ]
+    vetting = _Vetting(machine, criteria, depth, say)
+    specs = {path: read_spec(path) for path in paths}
+    found: list[Finding] = []
+    for path, spec in specs.items():
+        found.extend(vetting.of_file(spec, Location(str(path), 1)))
+    kept = []
+    for finding in dict.fromkeys(found):
+        is_selected = not criteria.select or finding.id in criteria.select
+        if is_selected and finding.id not in criteria.ignore:
+            kept.append(finding)
     kept.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     closing = "Nothing was judged." if all(map(_is_empty, specs.values())) else summary(kept)
     return Report(kept, [listed(map(str, paths)), f"for {describe_gpus(machine.driver)}"], closing=closing)
 
 
 def vet_forecast(predicted: Forecast, criteria: Criteria, spec: Spec | None = None) -> list[Finding]:
-    """Gives each finding its line. Its cure keeps its commands, but is no longer one that `fix` could apply."""
+    """Judge a forecast, and give each finding its line.
+
+    A finding's cure keeps its commands, but is no longer one that `fix` could apply.
+    """
     findings = [
         *unbuildable(predicted),
         *availability.unavailable(predicted, spec or Spec()),
         *judge(predicted.snapshot, replace(criteria, select=())).findings,
     ]
-    return [
-        replace(
-            finding,
-            fix=finding.fix and replace(finding.fix, remedies=()),
-            location=finding.location or predicted.location(finding.packages),
-        )
-        for finding in findings
-    ]
+    placed = []
+    for finding in findings:
+        fix = finding.fix
+        if fix:
+            fix = replace(fix, remedies=())
+        location = finding.location or predicted.location(finding.packages)
+        placed.append(replace(finding, fix=fix, location=location))
+    return placed
 
 
 def _is_empty(spec: Spec) -> bool:
@@ -86,14 +92,16 @@ class _Vetting:
             yield from vet_service(service, predict(service.spec, linux, python_for(service.spec, linux)))
 
     def _of_spec(self, spec: Spec, machine: Machine, start: Location) -> Iterator[Finding]:
-        machine = replace(machine, platform="linux") if spec.image else machine
+        if spec.image:
+            machine = replace(machine, platform="linux")
         python = python_for(spec, machine)
         pins = applicable(spec.needed, machine.interpreter(python))
         yield from _not_read(spec)
         yield from refused_python(spec, machine, python, start)
         yield from availability.unreachable_sources(spec, pins)
         yield from availability.exported_elsewhere(pins, machine.platform)
-        yield from availability.contradictions([] if spec.complete else pins)
+        if not spec.complete:
+            yield from availability.contradictions(pins)
         yield from built_before_torch(pins)
         resolution = None
         if pins and self.depth == "index":
@@ -120,7 +128,7 @@ class _Vetting:
 
 
 def _about(resolution: Resolution, foreseen: list[Finding]) -> Iterator[Finding]:
-    if resolution.failure and not any(_tells_better(each, resolution.failure) for each in foreseen):
+    if resolution.failure and not any(_tells_better(finding, resolution.failure) for finding in foreseen):
         yield resolution.failure
     if resolution.from_source:
         yield Finding(
@@ -133,7 +141,7 @@ def _about(resolution: Resolution, foreseen: list[Finding]) -> Iterator[Finding]
 
 
 def _tells_better(foreseen: Finding, failure: Finding) -> bool:
-    """Where a resolve fails as the tables said it would, their finding has the better cure and stands alone."""
+    """Tell whether a resolve failed as the tables said it would. Their finding has the better cure and stands alone."""
     if failure.id == "unresolvable":
         return foreseen.id == "no-wheel" and foreseen.location == failure.location
     return (foreseen.id, foreseen.packages) == (failure.id, failure.packages)
@@ -144,7 +152,10 @@ def _nothing_read(spec: Spec, start: Location) -> Finding:
         cause = f"None of the requirements in {start.file} could be understood, so it has not passed."
         fix = advice("check the output of `pip freeze`, or a lock file, in its place")
         return Finding("error", "Nothing could be read", cause, fix, id="nothing-read", location=start)
-    cause = f"{start.file} asks for no packages{', apart from its extras and groups' if spec.pins else ''}."
+    if spec.pins:
+        cause = f"{start.file} asks for no packages, apart from its extras and groups."
+    else:
+        cause = f"{start.file} asks for no packages."
     return Finding("unknown", "There is nothing to judge", cause, id="nothing-read", location=start)
 
 
@@ -155,13 +166,14 @@ def _only_an_image(image: Image) -> Finding:
 
 def _not_read(spec: Spec) -> Iterator[Finding]:
     for where, text in spec.unread[:_MOST_UNREAD_SHOWN]:
+        excerpt = without_secrets(text[:1000])[:120]
         if where in spec.refused:
-            cause = f"This is no requirement, so pip and uv refuse the whole file: {without_secrets(text[:1000])[:120]}"
+            cause = f"This is no requirement, so pip and uv refuse the whole file: {excerpt}"
             fix = advice("write == for an exact version" if re.search(r"\w=\d", text) else "correct the line")
             yield Finding("error", "The file cannot be installed", cause, fix, id="line-not-read", location=where)
-            continue
-        cause = f"This could not be read or found: {without_secrets(text[:1000])[:120]}"
-        yield Finding("unknown", "A line was not judged", cause, id="line-not-read", location=where)
+        else:
+            cause = f"This could not be read or found: {excerpt}"
+            yield Finding("unknown", "A line was not judged", cause, id="line-not-read", location=where)
     if rest := spec.unread[_MOST_UNREAD_SHOWN:]:
         title = f"{counted(len(rest), 'more line')} could not be judged"
         yield Finding("unknown", title, "This is the first of them.", id="line-not-read", location=rest[0][0])
