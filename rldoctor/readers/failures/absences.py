@@ -29,7 +29,7 @@ class Absence:
 
     @property
     def dotted(self) -> str:
-        return ".".join(filter(None, [self.holder, self.name]))
+        return ".".join(part for part in (self.holder, self.name) if part)
 
     @property
     def importable(self) -> bool:
@@ -43,16 +43,20 @@ class Absence:
 
 
 def find_absence(failure: Failure) -> tuple[Absence, Raised] | None:
-    """The last absence in the chain, and the exception that tells of it.
+    """Return the last absence in the chain, and the exception that tells of it.
 
     A library often catches one and raises an error of its own. An earlier one may also be an attempt that the code
     expected to fail, so it counts only if what follows is about imports too, or repeats its message.
     """
     for raised in reversed(failure.chain):
-        if absence := _absence(raised):
-            last = failure.chain[-1]
-            reworded = re.search(r"(?i)import|install|depend|load", str(last)) or raised.message in last.message
-            return (absence, raised) if raised is last or reworded else None
+        absence = _absence(raised)
+        if not absence:
+            continue
+        last = failure.chain[-1]
+        reworded = re.search(r"(?i)import|install|depend|load", str(last)) or raised.message in last.message
+        if raised is last or reworded:
+            return absence, raised
+        return None
     return None
 
 
@@ -68,8 +72,10 @@ def _absence(raised: Raised) -> Absence | None:
 
 
 def _imported_from(raised: Raised) -> str:
-    """Before Python 3.7, only the failing line says where a name was to come from."""
-    found = re.match(r"from (\w[\w.]*) import", raised.frames[-1].code) if raised.frames else None
+    """Return the module that the failing line imports from. Before Python 3.7, the message does not name it."""
+    if not raised.frames:
+        return ""
+    found = re.match(r"from (\w[\w.]*) import", raised.frames[-1].code)
     return found[1] if found else ""
 
 

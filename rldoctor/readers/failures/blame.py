@@ -31,7 +31,9 @@ class Blame:
     @property
     def absent_module(self) -> str | None:
         """A module that no installed distribution holds, as opposed to one that a release has dropped."""
-        return self.absence.name if self.absence and self.absence.kind == "module" and not self.callee else None
+        if self.absence and self.absence.kind == "module" and not self.callee:
+            return self.absence.name
+        return None
 
     @property
     def in_users_code(self) -> bool:
@@ -50,15 +52,18 @@ class Blame:
     def is_circumstance(self) -> bool:
         """Whether the machine, and not any release, is the cause: a full disk, say."""
         exception = self.failure.exception
-        return bool(self.failure.obstacle) or bool(
-            exception and (exception.type.endswith(_CIRCUMSTANCES) or exception.message.startswith(_SYSTEM_ERRORS))
-        )
+        if self.failure.obstacle:
+            return True
+        if not exception:
+            return False
+        return exception.type.endswith(_CIRCUMSTANCES) or exception.message.startswith(_SYSTEM_ERRORS)
 
 
 def assign_blame(failure: Failure, distributions: Sequence[Distribution] = ()) -> Blame:
-    """The failure's frames must have their owners."""
+    """Work out the caller and the callee of a failure, whose frames must already have their owners."""
     absence, raised = find_absence(failure) or (None, failure.exception)
-    frames = [frame for frame in (raised.frames if raised else []) if frame.origin != "python"]
+    all_frames = raised.frames if raised else []
+    frames = [frame for frame in all_frames if frame.origin != "python"]
     innermost = frames[-1].distribution if frames else None
     if absence is None:
         callee = innermost
@@ -68,18 +73,28 @@ def assign_blame(failure: Failure, distributions: Sequence[Distribution] = ()) -
         # An object's own __getattr__ raises inside the callee; a plain lookup or call raises in the caller.
         forwarded = frames and frames[-1].function.endswith("__getattr__")
         callee = failure.definer or (innermost if forwarded else None)
-    outside = [
-        frame for frame in frames if not callee or lookup.family(frame.distribution or "") != lookup.family(callee)
-    ]
-    return Blame(failure, outside[-1] if outside else None, callee, absence)
+    return Blame(failure, _innermost_outside(callee, frames), callee, absence)
+
+
+def _innermost_outside(callee: str | None, frames: list[Frame]) -> Frame | None:
+    for frame in reversed(frames):
+        if not callee or lookup.family(frame.distribution or "") != lookup.family(callee):
+            return frame
+    return None
 
 
 def _holder(absence: Absence, distributions: Sequence[Distribution]) -> str | None:
+    """Name the distribution that is there, but lacks the module or the name."""
     module = absence.holder or absence.name
     if not distributions:  # a pasted log: the module's own name has to do
         is_there = absence.kind == "name" or "." in module
-        return (lookup.distribution_of(module) or normalised(module.partition(".")[0])) if is_there else None
-    provider, listed = provider_of(module, distributions), lookup.distribution_of(module)
-    if provider and absence.kind == "module" and listed and lookup.family(listed) != lookup.family(provider.name):
+        if not is_there:
+            return None
+        return lookup.distribution_of(module) or normalised(module.partition(".")[0])
+    provider = provider_of(module, distributions)
+    listed = lookup.distribution_of(module)
+    if not provider:
+        return None
+    if absence.kind == "module" and listed and lookup.family(listed) != lookup.family(provider.name):
         return None  # another member of a namespace, such as google.protobuf, is missing
-    return provider.name if provider else None
+    return provider.name

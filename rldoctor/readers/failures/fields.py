@@ -9,24 +9,31 @@ Fields = Mapping[str, str]
 
 def _system_package(found: Fields) -> Fields | None:
     row = lookup.system_package(found["file"]) or lookup.system_package(found["file"].rpartition("/")[2])
-    return row and {"apt": row.apt, "dnf": row.dnf or f"the package with {row.file}"}
+    if not row:
+        return None
+    return {"apt": row.apt, "dnf": row.dnf or f"the package with {row.file}"}
 
 
 def _removed_name(found: Fields) -> Fields | None:
     head, dot, rest = found["module"].partition(".")
     module = {"np": "numpy", "jnp": "jax.numpy", "tf": "tensorflow"}.get(head, head) + dot + rest
-    row = lookup.removed_name(".".join(filter(None, [module, found.get("name")])))
-    replacement = row and (row.replacement or f"see the release notes of {row.package} {row.removed_in}")
-    return row and {"package": row.package, "removed_in": row.removed_in, "replacement": str(replacement)}
+    dotted = ".".join(part for part in (module, found.get("name")) if part)
+    row = lookup.removed_name(dotted)
+    if not row:
+        return None
+    replacement = row.replacement or f"see the release notes of {row.package} {row.removed_in}"
+    return {"package": row.package, "removed_in": row.removed_in, "replacement": replacement}
 
 
 def _error(api: str) -> Callable[[Fields], Fields | None]:
     def fields(found: Fields) -> Fields | None:
         words = found["code"].split()
         # A message may run on into the next line's text.
-        rows = (lookup.error_code(api, " ".join(words[:count])) for count in range(len(words), 0, -1))
-        row = next(filter(None, rows), None)
-        return row and {"number": str(row.number), "error": row.name[0], "meaning": row.meaning, "advice": row.advice}
+        for count in range(len(words), 0, -1):
+            row = lookup.error_code(api, " ".join(words[:count]))
+            if row:
+                return {"number": str(row.number), "error": row.name[0], "meaning": row.meaning, "advice": row.advice}
+        return None
 
     return fields
 

@@ -22,35 +22,45 @@ class Incident:
         """What was being done, as the subject of a sentence."""
         if self.probe is None:
             return f"`{shell_line(self.failure.command)}`"
-        return (
-            f"`import {self.probe.module}`" if self.probe.stage == "import" else f"A first use of {self.probe.module}"
-        )
+        if self.probe.stage == "import":
+            return f"`import {self.probe.module}`"
+        return f"A first use of {self.probe.module}"
 
     @property
     def evidence(self) -> tuple[str, ...]:
-        return tuple(line[:240] for line in self.failure.output.strip().splitlines()[-8:]) or (self.failure.summary,)
+        last_lines = self.failure.output.strip().splitlines()[-8:]
+        if not last_lines:
+            return (self.failure.summary,)
+        return tuple(line[:240] for line in last_lines)
 
     @property
     def involved(self) -> tuple[str, ...]:
         """The distribution that suffers, then the others that the traceback names."""
         first = self.probe.distribution if self.probe else self.blame.calling_package
-        return tuple(dict.fromkeys(filter(None, [first, self.blame.callee, *self.failure.distributions])))
+        names = [first, self.blame.callee, *self.failure.distributions]
+        return tuple(dict.fromkeys(name for name in names if name))
 
 
 def find_incidents(snapshot: Snapshot) -> list[Incident]:
-    """The command's failure comes first. A probe that failed in the same way adds nothing, and is left out."""
+    """List the command's failure, then the probes'. A probe that failed as the command did is left out."""
+    incidents = []
     own = snapshot.run.failure if snapshot.run and snapshot.run.outcome == "failed" else None
-    incidents = [Incident(assign_blame(own, snapshot.distributions))] if own else []
+    if own:
+        incidents.append(Incident(assign_blame(own, snapshot.distributions)))
     for probe in snapshot.probes:
-        if probe.failed and not probe.starved and not probe.wrong_numbers:
-            failure = probe.failure or _stored_failure(probe)
-            if not own or failure.summary != own.summary:
-                incidents.append(Incident(assign_blame(failure, snapshot.distributions), probe))
+        if not probe.failed or probe.starved or probe.wrong_numbers:
+            continue
+        failure = probe.failure or _stored_failure(probe)
+        if not own or failure.summary != own.summary:
+            incidents.append(Incident(assign_blame(failure, snapshot.distributions), probe))
     return incidents
 
 
 def _stored_failure(probe: Probe) -> Failure:
-    """A snapshot of the first release holds only a probe's error line and the names in its traceback."""
+    """Rebuild a probe's failure.
+
+    A snapshot of the first release holds only a probe's error line and the names in its traceback.
+    """
     if probe.outcome != "raised":
         return Failure(output=probe.output, ending=probe.error.removeprefix("the process "))
     kind, _, message = probe.error.partition(": ")

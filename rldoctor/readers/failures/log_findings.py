@@ -22,38 +22,53 @@ class _LastTraceback:
     """Keeps the text around the last traceback of a stream, in constant memory."""
 
     def __init__(self) -> None:
-        self.text, self._previous, self._still_open = "", "", False
+        self.text = ""
+        self._previous = ""  # the end of the piece before
+        self._still_open = False  # the traceback may go on in the next piece
 
     def watch(self, pieces: Iterable[str]) -> Iterator[str]:
         for piece in pieces:
             start = max(piece.rfind("Traceback (most"), piece.rfind('File "'))
             if start >= 0:
-                self.text = (self._previous + piece[:start])[-_AROUND_TRACEBACK:] + piece[start:][:_AROUND_TRACEBACK]
+                before = (self._previous + piece[:start])[-_AROUND_TRACEBACK:]
+                self.text = before + piece[start : start + _AROUND_TRACEBACK]
             elif self._still_open:
                 self.text += piece[:4000]
-            self._previous, self._still_open = piece[-_AROUND_TRACEBACK:], start >= max(len(piece) - 4000, 0)
+            self._previous = piece[-_AROUND_TRACEBACK:]
+            self._still_open = start >= max(len(piece) - 4000, 0)
             yield piece
 
 
 def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Finding]:
-    """The last real exception comes before what was only printed on the way to it."""
+    """Return a log's findings. The last real exception comes before what was only printed on the way to it."""
     last = _LastTraceback()
     matches = find_matches(last.watch(pieces))
-    installed = [each for each in snapshot.distributions if each.modules] if snapshot else []
-    blame = assign_blame(assign_owners(read_failure(last.text), installed), installed)
+    distributions = snapshot.distributions if snapshot else []
+    installed = [distribution for distribution in distributions if distribution.modules]
+    failure = assign_owners(read_failure(last.text), installed)
+    blame = assign_blame(failure, installed)
     if not blame.failure.frames:
         return [as_finding(match) for match in matches]
 
     def named(name: str) -> str:
-        found = Packages(snapshot.distributions, {}).find(name) if snapshot else None
+        if not snapshot:
+            return name
+        found = Packages(snapshot.distributions, {}).find(name)
         return str(found or name)
 
+    findings = _findings_around_traceback(matches, blame, named)
+    return sorted(findings, key=lambda finding: {"unknown": 1, "info": 2}.get(finding.severity, 0))
+
+
+def _findings_around_traceback(matches: list[Match], blame: Blame, named: narrative.Namer) -> list[Finding]:
+    """Turn a log's matches into findings, beginning with those that explain its last traceback."""
     final = find_matches([traceback_text(blame.failure)])
     final_errors = set(map(_which_error, final))
-    if bystanders := [match for match in matches if is_a_bystanders_warning(match, blame.failure)]:
+    bystanders = [match for match in matches if is_a_bystanders_warning(match, blame.failure)]
+    if bystanders:
         # Each may have hidden what the traceback itself shows.
-        others = [match for match in matches if match not in bystanders]
-        matches = [*final, *(match for match in others if _which_error(match) not in final_errors)]
+        others = [match for match in matches if match not in bystanders and _which_error(match) not in final_errors]
+        matches = [*final, *others]
 
     fatal: list[Finding] = []
     fatal_but_general: list[Finding] = []
@@ -62,7 +77,10 @@ def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Fi
     for match in matches:
         is_specific = not match.signature.generic and match.signature.severity == "error"
         if _which_error(match) not in final_errors:
-            (earlier if is_specific else rest).append(as_finding(match))
+            if is_specific:
+                earlier.append(as_finding(match))
+            else:
+                rest.append(as_finding(match))
         elif is_specific:
             fatal.append(as_finding(match))
         elif blame.absence:  # a missing name explains itself
@@ -75,12 +93,11 @@ def read_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Fi
     elif not (final or earlier):
         fatal_but_general.append(reading or _unexplained(blame, named))
     # An ending that could have many causes, such as a lost worker, comes after the earlier error that explains it.
-    findings = [*fatal, *earlier, *fatal_but_general, *rest]
-    return sorted(findings, key=lambda finding: {"unknown": 1, "info": 2}.get(finding.severity, 0))
+    return [*fatal, *earlier, *fatal_but_general, *rest]
 
 
 def _which_error(match: Match) -> tuple[str, frozenset[tuple[str, str]]]:
-    """Two matches that give the same are one error, wherever in the log each was found."""
+    """Return a key that two matches share if they are one error, wherever in the log each was found."""
     return match.signature.id, frozenset(match.fields.items())
 
 
@@ -92,18 +109,21 @@ def _with_caller(match: Match, blame: Blame, named: narrative.Namer) -> Finding:
 
 
 def _general_reading(blame: Blame, named: narrative.Namer) -> Finding | None:
-    """A traceback by itself shows a set-up fault only where one package's call to another does not fit."""
+    """Return what a traceback shows by itself, if anything.
+
+    It shows a set-up fault only where one package's call to another does not fit.
+    """
     said = f"{blame.failure.summary.rstrip('.')}. {narrative.account(blame, named)}"
     if blame.is_plain_bug:
         cure = advice("correct that line; no change of packages would help")
         return Finding("error", sentence(narrative.headline(blame)), said, cure, id="traceback-read")
     between_packages = blame.calling_package and blame.callee
-    if blame.is_circumstance or not (between_packages or (blame.absence and (blame.callee or blame.calling_package))):
+    absence_involves_package = blame.absence and (blame.callee or blame.calling_package)
+    if blame.is_circumstance or not (between_packages or absence_involves_package):
         return None
     caller = narrative.who(blame.caller)
-    cause = (
-        f"{said} Most often, {caller} was written for another release of {blame.callee or 'a package that it uses'}."
-    )
+    callee = blame.callee or "a package that it uses"
+    cause = f"{said} Most often, {caller} was written for another release of {callee}."
     cure = advice("let rldoctor find the releases that work, by trying them with your own command", _TRY_IT)
     return Finding("error" if blame.absence else "warning", narrative.headline(blame), cause, cure, id="traceback-read")
 

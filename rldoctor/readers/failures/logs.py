@@ -21,7 +21,7 @@ _NARROWEST_TERMINAL = 40
 
 
 def pieces(stream: BinaryIO) -> Iterator[str]:
-    """Decoded text without colour codes. A notebook gives its cells' outputs."""
+    """Yield the decoded text without colour codes. A notebook gives its cells' outputs."""
     head = stream.read(CHUNK)
     decoder = codecs.getincrementaldecoder(json.detect_encoding(head))(errors="replace")
     text = decoder.decode(head)
@@ -43,13 +43,17 @@ def pieces(stream: BinaryIO) -> Iterator[str]:
 
 
 def without_colour(text: str) -> str:
-    text = text.replace("\0", "") if "\0" in text else text
-    text = _ESCAPES.sub("", text) if "\x1b" in text else text
-    return _SPELLED_ESCAPES.sub("", text) if any(mark in text for mark in ("1b[", "033[", "^[", "␛")) else text
+    if "\0" in text:
+        text = text.replace("\0", "")
+    if "\x1b" in text:
+        text = _ESCAPES.sub("", text)
+    if any(mark in text for mark in ("1b[", "033[", "^[", "␛")):
+        text = _SPELLED_ESCAPES.sub("", text)
+    return text
 
 
 def unwrapped(text: str) -> str | None:
-    """With lines rejoined that a terminal broke at its last column, if it seems that one did."""
+    """Rejoin the lines that a terminal broke at its last column. Return None unless it seems that one did."""
     lines = text.replace("\r", "").split("\n")
     lengths = Counter(map(len, lines))
     width = max(lengths)
@@ -70,16 +74,19 @@ def plain(text: str) -> str:
 
 
 def _notebook_outputs(text: str) -> str | None:
-    def lines(value: Any) -> str:
-        return "".join(value) if isinstance(value, list) else str(value)
-
+    """Return all that a notebook's cells printed, or None if the text is not a notebook."""
+    printed = []
     try:
-        outputs = [output for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
-        return "\n".join(
-            "\n".join([*output["traceback"], f"{output['ename']}: {output['evalue']}"])
-            if "traceback" in output
-            else lines(output.get("text") or output.get("data", {}).get("text/plain", ""))
-            for output in outputs
-        )
+        for cell in json.loads(text)["cells"]:
+            for output in cell.get("outputs", []):
+                printed.append(_output_text(output))
+        return "\n".join(printed)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
+
+
+def _output_text(output: Any) -> str:
+    if "traceback" in output:
+        return "\n".join([*output["traceback"], f"{output['ename']}: {output['evalue']}"])
+    text = output.get("text") or output.get("data", {}).get("text/plain", "")
+    return "".join(text) if isinstance(text, list) else str(text)

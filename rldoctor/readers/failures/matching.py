@@ -17,8 +17,11 @@ from rldoctor.readers.failures.fields import LOOKUPS, Fields
 from rldoctor.readers.failures.logs import plain, unwrapped
 from rldoctor.registry.catalogue import signatures
 
-PATTERN_REACH, CONTEXT_REACH, GENERIC_REACH = 1500, 4000, 600
-_TRIES_PER_PIECE, _MOST_MATCHES = 12, 3
+PATTERN_REACH = 1500  # characters either side of an anchor, for a signature's pattern
+CONTEXT_REACH = 4000  # the same, for its `context` and `unless`
+GENERIC_REACH = 600  # a generic match gives way to a specific one this near
+_TRIES_PER_PIECE = 12
+_MOST_MATCHES = 3  # of one signature
 _SMALL_LOG = 1 << 20  # past this, lines that only differ in their numbers are tried once
 # For bytes.translate: letters in lower case, line ends as they are, and a space for all else.
 _LETTERS_ONLY = re.sub(rb"[^a-z\n]", b" ", bytes(range(256)).lower())
@@ -36,18 +39,37 @@ class Match:
 
 
 def find_matches(pieces: Iterable[str]) -> list[Match]:
-    """Most important first, without those that another explains away."""
-    scanner, offset, carried = _Scanner(), 0, ""
+    """Return the matches, most important first, without those that another explains away."""
+    scanner = _Scanner()
+    offset = 0
+    carried = ""  # the end of the piece before, as context
     for piece in pieces:
         if piece:
             scanner.scan(carried + piece, offset - len(carried))
-            offset, carried = offset + len(piece), piece[-CONTEXT_REACH:]
-    matches = [match for found in scanner.matches.values() for match in found]
-    superseded = {id for match in matches for id in match.signature.supersedes}
+            offset += len(piece)
+            carried = piece[-CONTEXT_REACH:]
+    matches: list[Match] = []
+    for found in scanner.matches.values():
+        matches += found
+    return sorted(_without_explained(matches), key=_importance)
+
+
+def _without_explained(matches: list[Match]) -> list[Match]:
+    """Drop the matches that another supersedes, and the generic ones that are near a specific one."""
+    superseded: set[str] = set()
+    for match in matches:
+        superseded.update(match.signature.supersedes)
     matches = [match for match in matches if match.signature.id not in superseded]
     specific = [match for match in matches if not match.signature.generic and match.signature.severity != "info"]
-    matches = [match for match in matches if not any(_outdoes(other, match) for other in specific)]
-    return sorted(matches, key=lambda m: (SEVERITIES.index(m.signature.severity), m.signature.generic, m.position))
+    kept = []
+    for match in matches:
+        if not any(_outdoes(other, match) for other in specific):
+            kept.append(match)
+    return kept
+
+
+def _importance(match: Match) -> tuple[int, bool, int]:
+    return SEVERITIES.index(match.signature.severity), match.signature.generic, match.position
 
 
 def _outdoes(specific: Match, match: Match) -> bool:
@@ -60,7 +82,7 @@ def _words(text: str) -> bytes:
 
 
 def _shape(text: str) -> bytes:
-    """Its words without their digits, so that lines which differ only in their numbers are the same."""
+    """Return a text's words without their digits, so that lines which differ only in their numbers are the same."""
     return text.encode(errors="replace").translate(_LETTERS_ONLY, b"0123456789")
 
 
@@ -71,7 +93,12 @@ def _shape_words(anchor: str) -> frozenset[bytes]:
 
 @cache
 def _anchors() -> list[tuple[frozenset[bytes], str, Signature]]:
-    return [(frozenset(_words(anchor).split()), anchor, each) for each in signatures() for anchor in each.anchors]
+    """List every anchor, between the words that it needs and its signature."""
+    anchors = []
+    for signature in signatures():
+        for anchor in signature.anchors:
+            anchors.append((frozenset(_words(anchor).split()), anchor, signature))
+    return anchors
 
 
 @cache
@@ -86,7 +113,10 @@ class _Scanner:
         self._tries: Counter[str] = Counter()
 
     def scan(self, text: str, offset: int) -> None:
-        """A training log repeats a few lines endlessly, so only the neighbourhood of a new kind of line is read."""
+        """Record the matches in one piece of the log.
+
+        A training log repeats a few lines endlessly, so only the neighbourhood of a new kind of line is read.
+        """
         if offset + len(text) < _SMALL_LOG:
             self._scan_views(text, offset)
             return
@@ -96,10 +126,14 @@ class _Scanner:
         new = [shape for shape in dict.fromkeys(shapes) if shape not in self._seen_lines]
         self._seen_lines.update(new)
         words = b" ".join(new).split()
-        known, prose = set(words), b" ".join(words)
+        known = set(words)
+        prose = b" ".join(words)
         for _, anchor, signature in _anchors():
-            phrase = b" ".join(_shape(anchor).split()) if _shape_words(anchor) <= known else None
-            if phrase is not None and (phrase in prose if phrase else anchor in text) and self._wanted(signature):
+            if not _shape_words(anchor) <= known:
+                continue
+            phrase = b" ".join(_shape(anchor).split())  # empty if the anchor has no letters
+            is_present = phrase in prose if phrase else anchor in text
+            if is_present and self._wanted(signature):
                 self._scan_views(text, offset)
                 return
 
@@ -107,31 +141,40 @@ class _Scanner:
         return len(self.matches[signature.id]) < _MOST_MATCHES and self._tries[signature.id] < 50 * _TRIES_PER_PIECE
 
     def _scan_views(self, text: str, offset: int) -> None:
-        """As it is, and with lines rejoined at its greatest width. Which comes first depends on whether it looks
-        wrapped.
+        """Scan the text as it is, and with lines rejoined at its greatest width.
+
+        Which comes first depends on whether it looks wrapped.
         """
-        rejoined, wrapped = unwrapped(text), _is_wrapped(text)
+        rejoined = unwrapped(text)
+        wrapped = _is_wrapped(text)
         before = {id: len(found) for id, found in self.matches.items()}
-        views = list(map(plain, filter(None, [rejoined, text] if wrapped else [text, rejoined])))
+        forms = [rejoined, text] if wrapped else [text, rejoined]
+        views = [plain(form) for form in forms if form]
         for view in views:
-            words, lowered = set(_words(view).split()), view.translate(_ASCII_LOWER)
+            words = set(_words(view).split())
+            lowered = view.translate(_ASCII_LOWER)
             done = {id for id, found in self.matches.items() if len(found) > before.get(id, 0)}
+            doubtful = not wrapped and view is not views[0]
             for needed, anchor, signature in _anchors():
+                if not needed <= words or signature.id in done:
+                    continue
                 # Rejoining lines that were never wrapped must not overturn what the true text has ruled out.
-                doubtful = (
-                    not wrapped and view is not views[0] and (signature.unless or "(?<!" in str(signature.pattern))
-                )
-                if needed <= words and signature.id not in done and not doubtful and self._wanted(signature):
+                if doubtful and (signature.unless or "(?<!" in str(signature.pattern)):
+                    continue
+                if self._wanted(signature):
                     for position in islice(_occurrences(lowered, anchor), _TRIES_PER_PIECE):
                         self._try(signature, view, position, offset)
 
     def _try(self, signature: Signature, text: str, position: int, offset: int) -> None:
         self._tries[signature.id] += 1
-        fields, found = _fields(signature, text, position), self.matches[signature.id]
-        if fields is not None and len(found) < _MOST_MATCHES:
-            match = Match(signature, fields, offset + position, text[max(position - 80, 0) : position + 160])
-            if all(as_finding(other).title != as_finding(match).title for other in found):
-                found.append(match)
+        fields = _fields(signature, text, position)
+        found = self.matches[signature.id]
+        if fields is None or len(found) >= _MOST_MATCHES:
+            return
+        excerpt = text[max(position - 80, 0) : position + 160]
+        match = Match(signature, fields, offset + position, excerpt)
+        if all(as_finding(other).title != as_finding(match).title for other in found):
+            found.append(match)
 
 
 def _is_wrapped(text: str) -> bool:
@@ -140,30 +183,40 @@ def _is_wrapped(text: str) -> bool:
 
 
 def _occurrences(text: str, anchor: str) -> Iterator[int]:
-    """From both ends inwards, since the error that matters is usually a log's first or its last."""
-    low, high, forward = 0, len(text), True
-    while (start := text.find(anchor, low, high) if forward else text.rfind(anchor, low, high)) >= 0:
+    """Yield each place where the anchor stands as whole words.
+
+    They come from both ends inwards, since the error that matters is usually a log's first or its last.
+    """
+    low = 0
+    high = len(text)
+    forward = True
+    while True:
+        if forward:
+            start = text.find(anchor, low, high)
+            low = start + 1
+        else:
+            start = text.rfind(anchor, low, high)
+            high = start + len(anchor) - 1
+        if start < 0:
+            return
         end = start + len(anchor)
-        low, high = (start + 1, high) if forward else (low, end - 1)
         edges = (text[start - 1 : start] + anchor[0], anchor[-1] + text[end : end + 1])
-        if not any(len(edge) == 2 and edge.isascii() and edge.isalpha() for edge in edges):
+        cuts_a_word = any(len(edge) == 2 and edge.isascii() and edge.isalpha() for edge in edges)
+        if not cuts_a_word:
             forward = not forward
             yield start
 
 
 def _fields(signature: Signature, text: str, position: int) -> Fields | None:
-    around = text[max(position - CONTEXT_REACH, 0) : position + CONTEXT_REACH]
-    contexts = [_compiled(pattern).search(around) for pattern in signature.context]
-    if not all(contexts) or any(_compiled(pattern).search(around) for pattern in signature.unless):
+    """Return what the signature captures around the anchor at `position`, or None if it does not match there."""
+    shared = _context_fields(signature, text, position)
+    if shared is None:
         return None
-    shared = {name: value for found in contexts if found for name, value in found.groupdict("").items()}
     if signature.pattern is None:
         captures = [shared]
     else:
-        start = max(position - PATTERN_REACH, 0)
-        found = _compiled(signature.pattern).finditer(text[start : position + PATTERN_REACH])
-        nearest = sorted(found, key=lambda m: max(m.start() + start - position, position - start - m.end(), 0))
-        captures = [{**shared, **match.groupdict("")} for match in nearest[:5]]
+        nearest = _nearest_first(signature.pattern, text, position)
+        captures = [{**shared, **found.groupdict("")} for found in nearest[:5]]
     for fields in captures:
         added = LOOKUPS[signature.lookup](fields) if signature.lookup else {}
         if added is not None:
@@ -171,22 +224,56 @@ def _fields(signature: Signature, text: str, position: int) -> Fields | None:
     return None
 
 
+def _context_fields(signature: Signature, text: str, position: int) -> dict[str, str] | None:
+    """Return what `context` captures, or None if one of its patterns is missing or one of `unless` is there."""
+    around = text[max(position - CONTEXT_REACH, 0) : position + CONTEXT_REACH]
+    fields: dict[str, str] = {}
+    for pattern in signature.context:
+        found = _compiled(pattern).search(around)
+        if not found:
+            return None
+        fields.update(found.groupdict(""))
+    if any(_compiled(pattern).search(around) for pattern in signature.unless):
+        return None
+    return fields
+
+
+def _nearest_first(pattern: str, text: str, position: int) -> list[re.Match[str]]:
+    """List the pattern's matches within reach of `position`, by their distance from it."""
+    start = max(position - PATTERN_REACH, 0)
+    window = text[start : position + PATTERN_REACH]
+    anchor_at = position - start
+    matches = _compiled(pattern).finditer(window)
+    return sorted(matches, key=lambda found: max(found.start() - anchor_at, anchor_at - found.end(), 0))
+
+
 def is_plain_word(value: str) -> bool:
     return bool(_PLAIN_WORD.fullmatch(value))
 
 
 def as_finding(match: Match) -> Finding:
-    signature, fields = match.signature, match.fields
-    causes = [f" ({n}) {each.cause} To tell: {each.tell}" for n, each in enumerate(signature.candidates, 1)]
-    cure = " ".join(filter(None, [signature.cure, signature.wrong_cure]))
-    unsafe = [f"{{{name}}}" for name, value in fields.items() if not is_plain_word(value)]
-    commands = [command for command in signature.commands if not any(field in command for field in unsafe)]
+    signature = match.signature
+    fields = match.fields
+    cause = signature.cause
+    for number, candidate in enumerate(signature.candidates, 1):
+        cause += f" ({number}) {candidate.cause} To tell: {candidate.tell}"
+    cure = " ".join(part for part in (signature.cure, signature.wrong_cure) if part)
     return Finding(
         signature.severity,
         signature.title.format_map(fields),
-        (signature.cause + "".join(causes)).format_map(fields),
-        Fix(cure.format_map(fields), tuple(command.format_map(fields) for command in commands)),
+        cause.format_map(fields),
+        Fix(cure.format_map(fields), _safe_commands(match)),
         (f"log: {match.excerpt}", signature.source),
         tuple(signature.packages),
         id=signature.id,
     )
+
+
+def _safe_commands(match: Match) -> tuple[str, ...]:
+    """Fill in the signature's commands, leaving out those that would take anything but plain words from the log."""
+    unsafe = [f"{{{name}}}" for name, value in match.fields.items() if not is_plain_word(value)]
+    commands = []
+    for command in match.signature.commands:
+        if not any(placeholder in command for placeholder in unsafe):
+            commands.append(command.format_map(match.fields))
+    return tuple(commands)

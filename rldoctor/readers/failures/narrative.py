@@ -21,27 +21,39 @@ def who(frame: Frame | None, named: Namer = str) -> str:
 
 
 def headline(blame: Blame) -> str:
-    caller, absence = who(blame.caller), blame.absence
+    caller = who(blame.caller)
     if blame.absent_module:
         return f"{caller} imports {blame.absent_module}, which is not installed"
-    if absence and blame.callee:
-        return f"{caller} uses {absence}, which this {blame.callee} does not have"
+    if blame.absence and blame.callee:
+        return f"{caller} uses {blame.absence}, which this {blame.callee} does not have"
     if blame.in_users_code and blame.caller:
         return f"your own code fails, in {place(blame.caller)}"
     raised_in = blame.callee or blame.calling_package
     kind = blame.failure.exception.type.rpartition(".")[2] if blame.failure.exception else ""
-    return f"{raised_in} raises {kind}" if raised_in and kind else f"the program fails: {blame.failure.summary[:80]}"
+    if raised_in and kind:
+        return f"{raised_in} raises {kind}"
+    return f"the program fails: {blame.failure.summary[:80]}"
 
 
 def account(blame: Blame, named: Namer = str) -> str:
-    """Which package called which, and where. It is empty if the frames do not tell."""
-    caller, absence, callee = blame.caller, blame.absence, blame.callee
-    subject = f"{who(caller, named)} ({place(caller)})" if caller else "the program"
-    subject = subject if caller and caller.distribution else subject[0].upper() + subject[1:]
-    if absence and callee:
-        return f"{subject} uses {absence}, and {named(callee)} does not have it."
+    """Say which package called which, and where. The text is empty if the frames do not tell."""
+    subject = _subject(blame.caller, named)
+    if blame.absence and blame.callee:
+        return f"{subject} uses {blame.absence}, and {named(blame.callee)} does not have it."
     if blame.absent_module:
         return f"{subject} imports {blame.absent_module}."
-    if callee:
-        return f"{subject} called {named(callee)}, which raised it."
-    return f"{subject} raised it." if caller else ""
+    if blame.callee:
+        return f"{subject} called {named(blame.callee)}, which raised it."
+    if blame.caller:
+        return f"{subject} raised it."
+    return ""
+
+
+def _subject(caller: Frame | None, named: Namer) -> str:
+    """Name the caller at the start of a sentence. A distribution's name keeps its own case."""
+    if not caller:
+        return "The program"
+    subject = f"{who(caller, named)} ({place(caller)})"
+    if caller.distribution:
+        return subject
+    return subject[0].upper() + subject[1:]

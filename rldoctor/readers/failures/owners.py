@@ -24,21 +24,24 @@ def assign_owners(failure: Failure, distributions: Iterable[Distribution] = ()) 
 
 
 def provider_of(module: str, distributions: Iterable[Distribution]) -> Distribution | None:
-    """The installed distribution that holds a module. Several may share a namespace, as in `google` or `orbax`."""
-    sharing = [each for each in distributions if module.partition(".")[0] in each.modules]
+    """Find the installed distribution that holds a module. Several may share a namespace, as in `google` or `orbax`."""
+    top_level = module.partition(".")[0]
+    sharing = [distribution for distribution in distributions if top_level in distribution.modules]
     listed = lookup.family(lookup.distribution_of(module) or "")
     words = normalised(module).split("-")
 
     def fit(distribution: Distribution) -> tuple[bool, int]:
-        own = distribution.name.split("-")
-        return lookup.family(distribution.name) == listed, sum(1 if word in words else -1 for word in own)
+        is_listed = lookup.family(distribution.name) == listed
+        likeness = sum(1 if word in words else -1 for word in distribution.name.split("-"))
+        return is_listed, likeness
 
     return max(sharing, key=fit, default=None)
 
 
 def _assign(frame: Frame, installed: list[Distribution]) -> None:
     if source := _BEING_INSTALLED.fullmatch(frame.file):
-        frame.origin, frame.distribution = "package", normalised(source[1])
+        frame.origin = "package"
+        frame.distribution = normalised(source[1])
         return
     relative = _path_in_package(frame.file, installed)
     if relative is None:
@@ -58,6 +61,8 @@ def _path_in_package(file: str, installed: list[Distribution]) -> str | None:
         return in_site[1]
     if file.endswith(_COMPILED_SOURCE):
         return file
-    folders = {each.location for each in installed if each.location and not each.editable}
-    folder = next((folder for folder in folders if is_within(file, folder)), None)
-    return file[len(folder) + 1 :] if folder else None
+    folders = {dist.location for dist in installed if dist.location and not dist.editable}
+    for folder in folders:
+        if is_within(file, folder):
+            return file[len(folder) + 1 :]
+    return None

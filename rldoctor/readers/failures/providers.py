@@ -23,20 +23,26 @@ class Provider:
 
 
 def find_providers(blame: Blame, packages: Packages) -> list[Provider]:
-    """The extras of the running packages that bring the module, and then the table's word. The best is first."""
+    """List the running packages' extras that bring the module, and then the table's word. The best is first."""
     module = blame.absent_module
     if not module:
         return []
     running = [packages.by_name[name] for name in blame.failure.distributions if name in packages.by_name]
-    parts = {normalised(part) for frame in blame.failure.frames for part in frame.module.split(".")}
-    found = [provider for each in running if (provider := _through_extra(module, each, parts, packages))]
+    running_parts: set[str] = set()
+    for frame in blame.failure.frames:
+        running_parts.update(map(normalised, frame.module.split(".")))
+    found = []
+    for distribution in running:
+        provider = _through_extra(module, distribution, running_parts, packages)
+        if provider:
+            found.append(provider)
     if listed := lookup.distribution_of(module):
         found.append(Provider(listed, f"{listed} provides {module}"))
     return found
 
 
 def may_provide(distribution: str, module: str) -> bool:
-    """For a distribution that some metadata already names: is it the one that the module would come from?"""
+    """Tell whether the module would come from a distribution that some metadata already names."""
     if listed := lookup.distribution_of(module):
         return lookup.family(listed) == lookup.family(distribution)
     wanted = normalised(module.partition(".")[0]).replace("-", "")
@@ -44,9 +50,9 @@ def may_provide(distribution: str, module: str) -> bool:
 
 
 def _through_extra(module: str, user: Distribution, running_parts: set[str], packages: Packages) -> Provider | None:
-    """A whole extra, if it is named for the failing part of the package or is small. Otherwise its one line."""
+    """Offer a whole extra if it is named for the failing part of the package or is small, or else its one line."""
     offers: dict[str, Requirement] = {}
-    for extra in dict.fromkeys(normalised(name) for line in user.requires for name in _EXTRA.findall(line)):
+    for extra in _extras_of(user):
         for need in packages.declared(user, extra):
             if not need.url and may_provide(normalised(need.name), module):
                 offers[extra] = need
@@ -58,3 +64,11 @@ def _through_extra(module: str, user: Distribution, running_parts: set[str], pac
     if user.from_index and (extra in running_parts or small):
         return Provider(f"{user.name}[{extra}]=={user.version}", evidence)
     return Provider(bare(offers[extra]), evidence)
+
+
+def _extras_of(distribution: Distribution) -> list[str]:
+    """List the extras that its requirements name, each once."""
+    extras: list[str] = []
+    for line in distribution.requires:
+        extras.extend(map(normalised, _EXTRA.findall(line)))
+    return list(dict.fromkeys(extras))

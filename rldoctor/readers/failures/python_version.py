@@ -35,11 +35,13 @@ def wanted_python(failure: Failure) -> Literal["newer", "older", "2"] | None:
             return match.signature.python
     found = find_absence(replace(failure, chain=[raised]))
     absent = found[0].dotted if found and found[0].importable else ""
-    if (row := removed_name(absent)) and row.package == "python":
+    removed = removed_name(absent)
+    if removed and removed.package == "python":
         return "older"
     if _NEEDS_A_NEWER_PYTHON.search(str(raised)) or absent.partition(".")[0] in sys.stdlib_module_names:
         return "newer"
-    innermost = raised.frames[-1] if raised.frames else None
-    return (
-        "older" if innermost and innermost.origin == "python" and Path(innermost.file).stem in _GREW_STRICTER else None
-    )
+    if raised.frames:
+        innermost = raised.frames[-1]
+        if innermost.origin == "python" and Path(innermost.file).stem in _GREW_STRICTER:
+            return "older"
+    return None

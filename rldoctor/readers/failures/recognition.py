@@ -15,44 +15,55 @@ _PACKAGES_WARNING = re.compile(r"-packages[/\\](?P<package>\w+)[/\\]\S{1,200}\.p
 
 
 def traceback_text(failure: Failure) -> str:
-    """The final chain of exceptions alone, in Python's own layout."""
+    """Write out the final chain of exceptions alone, in Python's own layout."""
     lines = []
     for raised in failure.chain:
-        lines += [f'  File "{f.file}", line {f.line}, in {f.function}\n    {f.code}' for f in raised.frames[-12:]]
+        for frame in raised.frames[-12:]:
+            lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}\n    {frame.code}')
         lines.append(str(raised))
     return "\n".join(lines)
 
 
 def recognise(failure: Failure) -> list[Match]:
-    """The faults that a failure shows, best first. Outside its traceback, only a specific signature counts."""
+    """List the faults that a failure shows, best first. Outside its traceback, only a specific signature counts."""
     last = find_matches([traceback_text(failure)])
     seen = {match.signature.id for match in last}
-    earlier = [
-        match
-        for match in find_matches([failure.output])
-        if match.signature.id not in seen and not (failure.chain and match.signature.generic)
-        if not is_a_bystanders_warning(match, failure)
-    ]
+    earlier = []
+    for match in find_matches([failure.output]):
+        if match.signature.id in seen or (failure.chain and match.signature.generic):
+            continue
+        if not is_a_bystanders_warning(match, failure):
+            earlier.append(match)
     matches = [match for match in [*last, *earlier] if match.signature.severity != "info"]
     return sorted(matches, key=lambda match: (match.signature.severity != "error", match.signature.generic))
 
 
 def is_a_bystanders_warning(match: Match, failure: Failure) -> bool:
-    """Where a name is missing, a warning from a package that is not in the traceback is not the reason."""
+    """Tell whether the match is a warning from a package that is not in the traceback, where a name is missing.
+
+    Such a warning is not the reason for the failure.
+    """
     warned = _PACKAGES_WARNING.search(match.excerpt)
     if not warned or not find_absence(failure):
         return False
-    files = (frame.file for raised in failure.chain for frame in raised.frames)
-    return not any(warned["package"] in re.split(r"[/\\]", file) for file in files)
+    for raised in failure.chain:
+        for frame in raised.frames:
+            if warned["package"] in re.split(r"[/\\]", frame.file):
+                return False
+    return True
 
 
 def with_remedies(match: Match, snapshot: Snapshot) -> Finding:
-    """The match as a finding that `fix` can act on in this environment."""
+    """Return the match as a finding that `fix` can act on in this environment."""
     finding = as_finding(match)
-    remedies = tuple(filter(None, (_remedy(each, match, snapshot) for each in match.signature.remedies)))
+    remedies = []
+    for written in match.signature.remedies:
+        remedy = _remedy(written, match, snapshot)
+        if remedy:
+            remedies.append(remedy)
     if not remedies or not finding.fix:
         return finding
-    return replace(finding, fix=replace(finding.fix, commands=(), remedies=remedies))
+    return replace(finding, fix=replace(finding.fix, commands=(), remedies=tuple(remedies)))
 
 
 def _remedy(written: SignatureRemedy, match: Match, snapshot: Snapshot) -> Remedy | None:
@@ -65,9 +76,10 @@ def _remedy(written: SignatureRemedy, match: Match, snapshot: Snapshot) -> Remed
         rows = [lookup.system_package(file.format_map(fields)) for file in written.system_files]
     except KeyError:
         return None
-    system = tuple(getattr(row, snapshot.host.package_manager or "", "") for row in rows)
-    return (
-        Remedy(require=require, system=tuple(word for names in system for word in names.split()))
-        if all(system)
-        else None
-    )
+    system_packages: list[str] = []
+    for row in rows:
+        names = getattr(row, snapshot.host.package_manager or "", "")
+        if not names:
+            return None
+        system_packages += names.split()
+    return Remedy(require=require, system=tuple(system_packages))

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from rldoctor.model.failure import Failure, Frame, Raised
 from rldoctor.readers.failures.logs import without_colour, without_prefixes
 
-KEPT_OUTPUT, _READ_OUTPUT = 6000, 200_000
-_MOST_MESSAGE_LINES, _LONGEST_LINE = 12, 2000
+KEPT_OUTPUT = 6000
+_READ_OUTPUT = 200_000
+_MOST_MESSAGE_LINES = 12
+_LONGEST_LINE = 2000
 
 _FRAME_LAYOUTS = (
     re.compile(r'\s*File "(?P<file>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?'),
@@ -29,12 +31,15 @@ _AFTERMATH = ("EOFError", "BrokenPipeError", "ConnectionResetError", "CalledProc
 
 
 def read_failure(output: str, command: Sequence[str] = (), ending: str = "") -> Failure:
-    """The failure that an output shows. Its chain is the last one that is neither ignored nor an aftermath."""
+    """Return the failure that an output shows. Its chain is the last that is neither ignored nor an aftermath."""
     text = without_colour(output[-_READ_OUTPUT:])
-    chains = list(_chains([line[:_LONGEST_LINE].rstrip() for line in without_prefixes(text).split("\n")]))
+    lines = [line[:_LONGEST_LINE].rstrip() for line in without_prefixes(text).split("\n")]
+    chains = list(_chains(lines))
     causes = [chain for chain in chains if not chain[-1].type.endswith(_AFTERMATH)]
     traced = [chain for chain in causes if any(raised.frames for raised in chain)]
-    return Failure(list(command), (traced or causes or chains or [[]])[-1], text[-KEPT_OUTPUT:], ending)
+    candidates = traced or causes or chains
+    last_chain = candidates[-1] if candidates else []
+    return Failure(list(command), last_chain, text[-KEPT_OUTPUT:], ending)
 
 
 @dataclass
@@ -50,7 +55,8 @@ class _Reading:
 def _chains(lines: list[str]) -> Iterator[list[Raised]]:
     reading = _Reading()
     for index, line in enumerate(lines):
-        frame, crash = _frame(line), _NATIVE_CRASH.match(line)
+        frame = _frame(line)
+        crash = _NATIVE_CRASH.match(line)
         exception = None if frame else _exception(lines, index, after_frames=bool(reading.frames))
         begins_another = _HEADER in line or frame or exception or crash or line.startswith(_IGNORED)
         if begins_another and reading.chain and not reading.linked:
@@ -82,26 +88,32 @@ def _chains(lines: list[str]) -> Iterator[list[Raised]]:
 def _frame(line: str) -> Frame | None:
     if ".py" not in line and 'File "' not in line and not line.startswith(("Cell In", "<ipython")):
         return None
-    found = next(filter(None, (layout.match(line) for layout in _FRAME_LAYOUTS)), None)
-    if not found:
-        return None
-    parts = found.groupdict("")
-    return Frame(parts["file"], int(parts.get("line") or 0), parts.get("function", ""))
+    for layout in _FRAME_LAYOUTS:
+        found = layout.match(line)
+        if found:
+            parts = found.groupdict("")
+            return Frame(parts["file"], int(parts.get("line") or 0), parts.get("function", ""))
+    return None
 
 
 def _note_code(frame: Frame, line: str) -> None:
     if pointed := _POINTED_LINE.match(line):
-        frame.line, frame.code = int(pointed["line"]), pointed["code"].strip()
+        frame.line = int(pointed["line"])
+        frame.code = pointed["code"].strip()
     elif not frame.code and line.startswith(" "):
         frame.code = line.strip()
 
 
 def _exception(lines: list[str], index: int, *, after_frames: bool) -> Raised | None:
-    """After frames, any capitalised name will do. Elsewhere it must be named like an exception and have a message."""
+    """Read the exception that begins on that line, if one does.
+
+    After frames, any capitalised name will do. Elsewhere it must be named like an exception and have a message.
+    """
     found = _EXCEPTION.fullmatch(lines[index].strip())
     if not found:
         return None
-    name, message = found["type"], found["message"] or ""
+    name = found["type"]
+    message = found["message"] or ""
     indented = lines[index].startswith(" ")
     named_like_one = bool(_EXCEPTION_NAME.search(name)) and (bool(message) or (after_frames and not indented))
     ends_frames = after_frames and not indented and re.search(r"(^|\.)_?[A-Z]\w*$|\.error$", name)
@@ -115,11 +127,16 @@ def _exception(lines: list[str], index: int, *, after_frames: bool) -> Raised | 
 
 
 def _crash_frames(lines: list[str]) -> list[Frame]:
-    """faulthandler lists each thread's frames from the innermost, and calls the thread that crashed current."""
-    start = next((index for index, line in enumerate(lines) if line.startswith("Current thread")), len(lines))
+    """Return the frames of the thread that crashed, the outermost first.
+
+    faulthandler lists each thread's frames from the innermost, and calls the thread that crashed current.
+    """
     frames: list[Frame] = []
-    for line in lines[start + 1 :]:
-        if frame := _frame(line):
+    in_current_thread = False
+    for line in lines:
+        if not in_current_thread:
+            in_current_thread = line.startswith("Current thread")
+        elif frame := _frame(line):
             frames.insert(0, frame)
         elif not line:
             break
