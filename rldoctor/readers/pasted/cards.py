@@ -46,7 +46,10 @@ def read_nvidia_smi(lines: list[str]) -> list[Facts]:
         if header := _HEADER.search(line):
             driver = header["driver"] or header["own"]  # nvidia-smi comes with the driver, and has its version
             tables.append(Facts(["nvidia-smi"], driver=driver, driver_cuda=header["cuda"]))
-        elif tables and (row := _CARD_ROW.match(line)):
+        elif tables:
+            row = _CARD_ROW.match(line)
+            if not row:
+                continue
             tables[-1].gpus.append(named_card(row["name"]) or Gpu(row["name"]))
             if row["mode"] in ("WDDM", "TCC", "MCDM"):
                 tables[-1].platform = "win32"

@@ -30,64 +30,95 @@ def described_snapshot(facts: Facts) -> Snapshot:
 
 
 def _interpreter(facts: Facts) -> Interpreter:
-    """The rules need some Python and some platform, so what is unstated is given a value that contradicts nothing."""
-    version, platform = facts.python or _likely_python(facts), facts.platform or "linux"
+    """Describe the report's Python.
+
+    The rules need some Python and some platform, so what is unstated is given a value that contradicts nothing.
+    """
+    version = facts.python or _likely_python(facts)
+    platform = facts.platform or "linux"
     full = version if version.count(".") > 1 else f"{version}.{_LATE_PATCH}"
     markers = marker_environment(full, platform, facts.processor or "x86_64")
     return Interpreter("python", full, platform, kind="described", markers=markers, site=["site-packages"])
 
 
 def _likely_python(facts: Facts) -> str:
-    rows = [row for name, package in facts.packages.items() if (row := _release(name, package))]
+    """Return the Python that the fewest of the listed releases rule out."""
+    releases = []
+    for name, package in facts.packages.items():
+        release = _release(name, package)
+        if release:
+            releases.append(release)
 
     def misfits(version: str) -> int:
-        tag = f"cp{version.replace('.', '')}"
-        return sum(
-            not allows(row.requires_python, f"{version}.{_LATE_PATCH}")
-            or (tag not in row.linux and any(each.startswith("cp") for each in row.linux))
-            for row in rows
-        )
+        return sum(_rules_out(release, version) for release in releases)
 
     return min(_LIKELY_PYTHONS, key=misfits)
 
 
+def _rules_out(release: Release, python: str) -> bool:
+    """Tell whether a release refuses that Python, or has compiled wheels only for others."""
+    if not allows(release.requires_python, f"{python}.{_LATE_PATCH}"):
+        return True
+    wanted_tag = f"cp{python.replace('.', '')}"
+    return wanted_tag not in release.linux and any(tag.startswith("cp") for tag in release.linux)
+
+
 def _release(name: str, package: Package) -> Release | None:
-    """A stand-in, such as tensorflow-intel, requires what its family's release does."""
+    """Find a package's row. A stand-in, such as tensorflow-intel, requires what its family's release does."""
     rows = [row for row in table(Release) if row.package in (name, family(name)) and row.version == package.release]
     return max(rows, key=lambda row: bool(row.requires), default=None)
 
 
 def _distribution(name: str, package: Package, facts: Facts) -> Distribution:
     row = _release(name, package)
+    if family(name) == "torch":
+        version = "+".join(part for part in (package.release, package.tag) if part)
+    else:
+        version = package.version
+    if row and row.requires:
+        requires = row.requires.split(" | ")
+    else:
+        requires = _torch_for_companion(name, package)
     return Distribution(
         name,
-        "+".join(filter(None, [package.release, package.tag])) if family(name) == "torch" else package.version,
+        version,
         installer="" if package.conda_build is None else "conda",
-        requires=row.requires.split(" | ") if row and row.requires else _torch_for_companion(name, package),
+        requires=requires,
         requires_python=row.requires_python if row and facts.python else "",
     )
 
 
 def _torch_for_companion(name: str, package: Package) -> list[str]:
-    """Each minor release of torchvision or torchaudio is compiled for one of torch, even if its patch is unknown."""
+    """Return what torchvision or torchaudio requires of torch.
+
+    Each of their minor releases is compiled for one of torch, even if its patch is unknown.
+    """
     if name not in COMPANIONS or not re.fullmatch(r"[\d.]+", package.release):
         return []
     minor = numbers(package.release)[:2]
-    rows = [row for row in table(TorchBuild) if getattr(row, name)]
-    torch_of = {numbers(getattr(row, name))[:2]: minor_release(row.release) for row in rows}
+    torch_of = {}
+    for row in table(TorchBuild):
+        companion_release = getattr(row, name)
+        if companion_release:
+            torch_of[numbers(companion_release)[:2]] = minor_release(row.release)
     if minor in torch_of:
         return [f"torch=={torch_of[minor]}.*"]
-    return [f"torch<{torch_of[min(torch_of)]}"] if minor < min(torch_of) else []
+    oldest = min(torch_of)
+    if minor < oldest:
+        return [f"torch<{torch_of[oldest]}"]
+    return []
 
 
 def _driver(facts: Facts, working: list[Build]) -> Driver:
     if not facts.driver and not facts.gpus:
         return Driver()
-    cards = [Gpu(gpu.name, gpu.sm, _VISIBLE) for gpu in facts.gpus or [Gpu(_UNNAMED_CARD)]]
+    gpus = facts.gpus or [Gpu(_UNNAMED_CARD)]
+    cards = [Gpu(gpu.name, gpu.sm, _VISIBLE) for gpu in gpus]
     cuda = facts.driver_cuda or (driver_cuda(facts.driver) if facts.driver else None)
     driver = Driver(nvml=0, cuda=0, version=facts.driver, cuda_version=cuda, gpus=cards, visible=[_VISIBLE])
     # A build that found the GPU has a libcuda new enough for it, as in containers with forward compatibility.
-    for needed in sorted((build.cuda for build in working if build.cuda), key=numbers):
+    working_cudas = [build.cuda for build in working if build.cuda]
+    for needed in sorted(working_cudas, key=numbers):
         if driver_runs(needed, driver, windows=facts.platform == "win32") is False:
             driver.cuda_version = needed
     return driver

@@ -58,7 +58,12 @@ class Facts:
 
     def find(self, name: str) -> str | None:
         """Return the name under which that package, or one that stands in for it, appears."""
-        return name if name in self.packages else next((each for each in self.packages if family(each) == name), None)
+        if name in self.packages:
+            return name
+        for stand_in in self.packages:
+            if family(stand_in) == name:
+                return stand_in
+        return None
 
 
 def is_known_library(name: str) -> bool:
@@ -67,10 +72,15 @@ def is_known_library(name: str) -> bool:
 
 
 def is_exact(version: str) -> bool:
-    """People write 2.0 for 2.0.1, and rules that took them at their word would raise false alarms."""
+    """Tell whether a version has its patch number.
+
+    People write 2.0 for 2.0.1, and rules that took them at their word would raise false alarms.
+    """
     return bool(re.match(r"\d+\.\d+\.\d", version))
 
 
 @cache
 def _known_libraries() -> frozenset[str]:
-    return frozenset([*(row.distribution for row in table(Library)), *(row.package for row in table(Release))])
+    libraries = {row.distribution for row in table(Library)}
+    released = {row.package for row in table(Release)}
+    return frozenset(libraries | released)

@@ -44,7 +44,7 @@ def read_labelled(lines: list[str]) -> list[Facts]:
 
 
 def _blocks(lines: list[str]) -> Iterator[_Block]:
-    """A new report begins where a label comes for the second time."""
+    """Yield the labels and values of each report. A new one begins where a label comes for the second time."""
     block: _Block = {}
     for line in lines:
         label, value = _labelled(line)
@@ -68,7 +68,10 @@ def _labelled(line: str) -> tuple[str, str]:
 
 
 def _facts_of(block: _Block) -> Facts:
-    sources = [source for source, labels in _SOURCES.items() if any(label in block for label in labels)]
+    sources = []
+    for source, labels in _SOURCES.items():
+        if any(label in block for label in labels):
+            sources.append(source)
     facts = Facts(sources or [_NO_KNOWN_SOURCE])
     for label, value in block.items():
         read = _reader_for(label)
@@ -78,7 +81,8 @@ def _facts_of(block: _Block) -> Facts:
         _torch_cuda(facts, "cuda runtime", block["cuda runtime"])
     facts.torch_did_not_import = block.get("pytorch") == "N/A"
     if block.get("cuda used to build pytorch", "").startswith(("None", "Could not collect")):
-        facts.builds.setdefault("torch", StatedBuild("xpu" if "xpu" in block.get("pytorch", "") else "cpu"))
+        accelerator: Accelerator = "xpu" if "xpu" in block.get("pytorch", "") else "cpu"
+        facts.builds.setdefault("torch", StatedBuild(accelerator))
     return facts
 
 
@@ -98,7 +102,8 @@ def _python(facts: Facts, label: str, value: str) -> None:
 
 
 def _library(facts: Facts, label: str, value: str) -> None:
-    if (found := re.match(f"v?({VERSION})", value)) and is_exact(found[1]):
+    found = re.match(f"v?({VERSION})", value)
+    if found and is_exact(found[1]):
         facts.packages[_package_name(label)] = Package(found[1].rstrip(".-"))
 
 
@@ -123,7 +128,8 @@ def _jax_devices(facts: Facts, label: str, value: str) -> None:
     elif re.match(r"\[?(cuda|gpu|streamexecutorgpu)", value.lower()):
         facts.sees_gpu["jax"] = True
     elif card := named_card(re.sub(r"-\d+, \d+ local devices.*", "", value)):
-        facts.sees_gpu["jax"], facts.gpus = True, [card]
+        facts.sees_gpu["jax"] = True
+        facts.gpus = [card]
 
 
 def _card(facts: Facts, label: str, value: str) -> None:
@@ -144,16 +150,27 @@ def _driver_cuda(facts: Facts, label: str, value: str) -> None:
 def _build(facts: Facts, label: str, value: str) -> None:
     """Read a line of rldoctor's own, such as `torch build: CUDA 12.4, kernels sm_80 sm_90, ran on the GPU`."""
     framework = label.removesuffix(" build")
-    accelerators: tuple[Accelerator, ...] = ("cuda", "cpu", "rocm", "xpu", "metal")
-    cuda, cudnn = (re.search(rf"{name} (\d+(?:\.\d+)*)", value) for name in ("CUDA", "cuDNN"))
     facts.builds[framework] = StatedBuild(
-        next((each for each in accelerators if value.lower().startswith(each)), "unknown"),
-        cuda=cuda[1] if cuda else None,
-        cudnn=cudnn[1] if cudnn else None,
+        _leading_accelerator(value),
+        cuda=_version_after("CUDA", value),
+        cudnn=_version_after("cuDNN", value),
         kernels=tuple(re.findall(r"\b(?:sm|compute)_\w+", value)),
     )
     if "ran on the" in value:
         facts.sees_gpu[framework] = "ran on the GPU" in value
+
+
+def _leading_accelerator(value: str) -> Accelerator:
+    accelerators: tuple[Accelerator, ...] = ("cuda", "cpu", "rocm", "xpu", "metal")
+    for accelerator in accelerators:
+        if value.lower().startswith(accelerator):
+            return accelerator
+    return "unknown"
+
+
+def _version_after(name: str, value: str) -> str | None:
+    found = re.search(rf"{name} (\d+(?:\.\d+)*)", value)
+    return found[1] if found else None
 
 
 def _variable(facts: Facts, label: str, value: str) -> None:
@@ -186,7 +203,10 @@ def _reader_for(label: str) -> _Reader | None:
         return None
     if is_known_library(_package_name(label)):
         return _library
-    return next((read for pattern, read in _READERS.items() if re.fullmatch(pattern, label)), None)
+    for pattern, read in _READERS.items():
+        if re.fullmatch(pattern, label):
+            return read
+    return None
 
 
 def _package_name(label: str) -> str:

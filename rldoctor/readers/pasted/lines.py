@@ -23,14 +23,27 @@ _BULLET = re.compile(r"^(?:[-*+•>]+ |#{1,6} |>)+| -$")
 
 def report_lines(text: str) -> list[str]:
     """Return the lines that are not blank, each with single spaces between its words."""
-    pasted = html.unescape(_TAG.sub("\n", text)).replace("\ufeff", "").replace("\xa0", " ").splitlines()
-    parts = (part for line in pasted for part in _split(line))
-    return [line for part in parts if len(part) <= _LONGEST_LINE and (line := _bare(part))]
+    without_html = html.unescape(_TAG.sub("\n", text))
+    pasted = without_html.replace("\ufeff", "").replace("\xa0", " ")
+    lines = []
+    for pasted_line in pasted.splitlines():
+        for part in _split(pasted_line):
+            if len(part) > _LONGEST_LINE:
+                continue
+            line = _bare(part)
+            if line:
+                lines.append(line)
+    return lines
 
 
 def _split(line: str) -> list[str]:
-    strings = _PYTHON_STRING_BREAK.split(line) if "OS: " in line or "'OS': " in line else [line]
-    return [part for string in strings for part in _LINE_START.split(string)]
+    """Split a pasted line wherever a line of the report must have begun."""
+    if "OS: " not in line and "'OS': " not in line:
+        return _LINE_START.split(line)
+    parts = []
+    for string in _PYTHON_STRING_BREAK.split(line):
+        parts += _LINE_START.split(string)
+    return parts
 
 
 def _bare(line: str) -> str:

@@ -35,10 +35,20 @@ class _Row:
 
 def read_package_lists(lines: list[str]) -> list[Facts]:
     """Return the facts of each run of rows that names a library we know. pip's lists come before conda's."""
-    runs = groupby(map(_row, lines), key=lambda row: row and (row.source, row.from_collect_env))
-    lists = [_facts_of([row for row in rows if row]) for kind, rows in runs if kind]
-    relevant = [each for each in [*lists, _pip_show(lines)] if each.python or any(map(_matters, each.packages))]
+    lists = []
+    for kind, rows in groupby(map(_row, lines), key=_kind_of_list):
+        if kind:
+            lists.append(_facts_of([row for row in rows if row]))
+    lists.append(_pip_show(lines))
+    relevant = [facts for facts in lists if facts.python or any(map(_matters, facts.packages))]
     return sorted(relevant, key=lambda facts: facts.sources == ["conda list"])
+
+
+def _kind_of_list(row: _Row | None) -> tuple[str, bool] | None:
+    """Return what the rows of one list have in common, or None for a line that is not a row."""
+    if not row:
+        return None
+    return row.source, row.from_collect_env
 
 
 def _matters(name: str) -> bool:
@@ -47,41 +57,61 @@ def _matters(name: str) -> bool:
 
 def _row(line: str) -> _Row | None:
     tag = _COLLECT_ENV_TAG.match(line)
-    cells = " ".join(line[tag.end() if tag else 0 :].replace("|", " ").split())  # a Markdown table has bars
+    if tag:
+        line = line[tag.end() :]
+    cells = " ".join(line.replace("|", " ").split())  # a Markdown table has bars
     for source, pattern in _ROWS:
         if found := pattern.fullmatch(cells):
-            parts = found.groupdict("")
-            name, version = normalised(parts["name"]), parts.get("version", "").replace("%2B", "+")
-            build = parts.get("build")
-            if build is None or build in _INSTALLED_BY_PIP:
-                return _Row(source, name, Package(version) if version else None, bool(tag))
-            package = None if name in _CONDA_METAPACKAGES else Package(version, build, parts.get("channel", ""))
-            return _Row(source, _CONDA_NAMES.get(name, name), package, bool(tag))
+            name, package = _named_package(found.groupdict(""))
+            return _Row(source, name, package, from_collect_env=bool(tag))
     return None
 
 
+def _named_package(parts: dict[str, str]) -> tuple[str, Package | None]:
+    """Return the name and the package that a row's cells give."""
+    name = normalised(parts["name"])
+    version = parts.get("version", "").replace("%2B", "+")
+    build = parts.get("build")
+    if build is None or build in _INSTALLED_BY_PIP:
+        package = Package(version) if version else None
+        return name, package
+    name_on_pypi = _CONDA_NAMES.get(name, name)
+    if name in _CONDA_METAPACKAGES:
+        return name_on_pypi, None
+    return name_on_pypi, Package(version, build, parts.get("channel", ""))
+
+
 def _facts_of(rows: list[_Row]) -> Facts:
-    source, from_collect_env = rows[0].source, rows[0].from_collect_env
+    source = rows[0].source
+    from_collect_env = rows[0].from_collect_env
     facts = Facts(["PyTorch's collect_env" if from_collect_env else source])
     # A later row wins: uv prints what it removed first, and conda lists pip's torch after the pytorch that it replaced.
     for row in rows:
-        if row.package and row.name == "python":
-            facts.python = row.package.release if re.fullmatch(r"[23](\.\d+){1,2}", row.package.release) else None
-        elif row.package and (is_exact(row.package.version) or not is_known_library(row.name)):
+        if not row.package:
+            continue
+        if row.name == "python":
+            release = row.package.release
+            facts.python = release if re.fullmatch(r"[23](\.\d+){1,2}", release) else None
+        elif is_exact(row.package.version) or not is_known_library(row.name):
             facts.packages[_CONDA_NAMES.get(row.name, row.name)] = row.package
     facts.python = facts.python or _python_of_builds(facts)
-    if not from_collect_env and len(rows) >= (_FEWEST_PINS_OF_A_LISTING if source == "pip freeze" else 2):
+    fewest_rows = _FEWEST_PINS_OF_A_LISTING if source == "pip freeze" else 2
+    if not from_collect_env and len(rows) >= fewest_rows:
         facts.listed = set(facts.packages)
     return facts
 
 
 def _python_of_builds(facts: Facts) -> str | None:
-    """conda names a build for its Python, as in py37h7f8727e_0 and py3.7_cpu_0."""
+    """Return the one Python that conda's builds are named for, as in py37h7f8727e_0 and py3.7_cpu_0."""
     builds = " ".join(package.conda_build or "" for package in facts.packages.values())
     minors = set(re.findall(r"py3\.?(\d{1,2})(?=h|_|\b)", builds))
     return f"3.{minors.pop()}" if len(minors) == 1 else None
 
 
 def _pip_show(lines: list[str]) -> Facts:
-    pairs = (re.fullmatch(rf"Name: {_NAME} Version: ({VERSION})", " ".join(pair)) for pair in pairwise(lines))
-    return Facts(["pip show"], packages={normalised(found[1]): Package(found[2]) for found in pairs if found})
+    facts = Facts(["pip show"])
+    for line, next_line in pairwise(lines):
+        found = re.fullmatch(rf"Name: {_NAME} Version: ({VERSION})", f"{line} {next_line}")
+        if found:
+            facts.packages[normalised(found[1])] = Package(found[2])
+    return facts

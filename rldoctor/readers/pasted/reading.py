@@ -12,11 +12,12 @@ from rldoctor.readers.pasted.systems import read_paths
 
 
 def read_report(text: str) -> Facts | None:
-    """Return None if the text describes no machine.
+    """Return the facts of the machine that the text describes, or None if it describes none.
 
     Where two parts disagree the earlier reader's stands, since what a library said of itself outranks a listing.
     """
-    lines, whole = report_lines(text), Facts()
+    lines = report_lines(text)
+    whole = Facts()
     for read in (read_own_report, read_labelled, read_nvidia_smi, read_package_lists):
         for part in read(lines):
             if contradiction := _contradiction(whole, part):
@@ -29,7 +30,7 @@ def read_report(text: str) -> Facts | None:
 
 
 def _describes_a_machine(facts: Facts) -> bool:
-    """One version alone is just a line of a log."""
+    """Tell whether there is enough to judge. One version alone is just a line of a log."""
     libraries = sum(map(is_known_library, facts.packages))
     of_the_machine = facts.gpus or facts.sees_gpu or facts.builds or facts.system or facts.listed
     return bool(facts.driver or facts.findings is not None or libraries > 1 or (libraries and of_the_machine))
@@ -71,10 +72,15 @@ def _add(whole: Facts, part: Facts) -> None:
     whole.builds = part.builds | whole.builds
     whole.sees_gpu = part.sees_gpu | whole.sees_gpu
     whole.variables = part.variables | whole.variables
+    _add_packages(whole, part)
+
+
+def _add_packages(whole: Facts, part: Facts) -> None:
     for name, package in part.packages.items():
         known = whole.packages.setdefault(name, package)
         if _same_build(known, package):  # each may know something that the other does not
-            whole.packages[name] = known if known.tag or known.conda_build else package
+            if not known.tag and not known.conda_build:
+                whole.packages[name] = package
         elif is_known_library(name):
             whole.contradictions.append(
                 f"It gives both {name} {known.version} and {package.version}; the first was used."

@@ -18,7 +18,10 @@ _PLATFORM_PATHS = {
 
 
 def platform_named(text: str) -> str | None:
-    return next((name for name, pattern in _PLATFORM_NAMES.items() if re.search(pattern, text.lower())), None)
+    for platform, pattern in _PLATFORM_NAMES.items():
+        if re.search(pattern, text.lower()):
+            return platform
+    return None
 
 
 def processor_named(text: str) -> str | None:
@@ -27,10 +30,13 @@ def processor_named(text: str) -> str | None:
 
 
 def read_paths(text: str) -> Facts:
-    """Paths count only where they all agree."""
+    """Return the platform and the Python that a text's paths show. Paths count only where they all agree."""
     platforms = [name for name, pattern in _PLATFORM_PATHS.items() if re.search(pattern, text)]
-    pythons = {*re.findall(r"/lib/python([23]\.\d{1,2})/(?:site|dist)-packages/", text)}
+    pythons = set(re.findall(r"/lib/python([23]\.\d{1,2})/(?:site|dist)-packages/", text))
     pythons |= {f"3.{minor}" for minor in re.findall(r"\\Python3(\d{1,2})\\", text)}
-    return Facts(
-        platform=platforms[0] if len(platforms) == 1 else None, python=pythons.pop() if len(pythons) == 1 else None
-    )
+    facts = Facts()
+    if len(platforms) == 1:
+        facts.platform = platforms[0]
+    if len(pythons) == 1:
+        facts.python = pythons.pop()
+    return facts
