@@ -18,28 +18,34 @@ def is_jetson(sm: int) -> bool:
 
 def torch_rows(version: str, *, arm: bool = False) -> list[TorchBuild]:
     """List the CUDA builds of that minor release."""
-    return [row for row in torch_builds(arm) if numbers(row.release)[:2] == numbers(version)[:2]]
+    return [row for row in torch_builds(arm) if _same_minor(row.release, version)]
 
 
 def torch_builds(arm: bool) -> list[TorchBuild]:
     if not arm:
         return list(table(TorchBuild))
     on_x86 = {(row.release, row.variant): row for row in table(TorchBuild)}
-    return [
-        on_x86[row.release, row.variant]._replace(on_pypi=row.on_pypi, kernels=row.kernels, source=row.source)
-        for row in table(TorchArmBuild)
-    ]
+    builds = []
+    for row in table(TorchArmBuild):
+        x86_build = on_x86[row.release, row.variant]
+        builds.append(x86_build._replace(on_pypi=row.on_pypi, kernels=row.kernels, source=row.source))
+    return builds
 
 
 def has_tagged_companions(version: str) -> bool:
     """Tell whether torchvision and torchaudio for that torch on Arm have the variant in their versions."""
-    return all(
-        row.tagged_companions for row in table(TorchArmBuild) if numbers(row.release)[:2] == numbers(version)[:2]
-    )
+    return all(row.tagged_companions for row in table(TorchArmBuild) if _same_minor(row.release, version))
 
 
 def tensorflow_row(version: str) -> TensorFlowBuild | None:
-    return next((row for row in table(TensorFlowBuild) if numbers(row.release)[:2] == numbers(version)[:2]), None)
+    for row in table(TensorFlowBuild):
+        if _same_minor(row.release, version):
+            return row
+    return None
+
+
+def _same_minor(first: str, second: str) -> bool:
+    return numbers(first)[:2] == numbers(second)[:2]
 
 
 def jax_rows(version: str) -> list[JaxBuild]:
@@ -48,7 +54,7 @@ def jax_rows(version: str) -> list[JaxBuild]:
 
 
 def variant_cuda(variant: str) -> str:
-    """cu124 is 12.4."""
+    """Return the CUDA release of a variant: cu124 is 12.4."""
     return f"{variant[2:-1]}.{variant[-1]}"
 
 
@@ -57,16 +63,25 @@ def has_python(row: TorchBuild | TensorFlowBuild, python: str) -> bool:
 
 
 def runs_on(kernels: Iterable[str], sm: int) -> str | None:
-    """How a card runs a build: by "machine code", by "PTX" that the driver compiles, or not at all."""
-    targets = [(kind, int(number)) for kind, _, number in (k.partition("_") for k in kernels) if number.isdigit()]
-    same_family = [number for kind, number in targets if kind == "sm" and number // 10 == sm // 10 and number <= sm]
+    """Say how a card runs a build: by "machine code", by "PTX" that the driver compiles, or not at all."""
+    same_family = []
+    has_ptx = False
+    for kernel in kernels:
+        kind, _, digits = kernel.partition("_")
+        if not digits.isdigit():
+            continue
+        target = int(digits)
+        if kind == "sm" and target // 10 == sm // 10 and target <= sm:
+            same_family.append(target)
+        elif kind == "compute" and target <= sm:
+            has_ptx = True
     if sm in same_family or (same_family and sm not in _JETSONS):
         return "machine code"
-    return "PTX" if any(kind == "compute" and number <= sm for kind, number in targets) else None
+    return "PTX" if has_ptx else None
 
 
 def predates(cuda: str, sm: int) -> bool:
-    """Whether that CUDA came before the card's generation, so that no build of it has machine code for the card."""
+    """Tell whether that CUDA came before the card's generation, so that no build of it has machine code for it."""
     row = toolkit(cuda)
     return bool(row and row.max_sm and row.max_sm // 10 < sm // 10)
 
@@ -85,16 +100,25 @@ def ptx_fault(framework: str, version: str, sm: int, *, or_later: bool = False) 
 
 def lowest_driver(cuda: str, *, windows: bool) -> str | None:
     row = toolkit(cuda)
-    return ((row.windows_driver if windows else row.linux_driver) or None) if row else None
+    if not row:
+        return None
+    driver = row.windows_driver if windows else row.linux_driver
+    return driver or None
 
 
 def driver_runs(cuda: str, driver: Driver, *, windows: bool) -> bool | None:
-    """From CUDA 11, any driver of the same major release will do. None if it can't be told.
+    """Tell whether the driver runs that CUDA, or return None if it can't be told.
 
-    libcuda's own word comes first, since a forward-compatibility package raises it above the kernel module's.
+    From CUDA 11, any driver of the same major release will do. libcuda's own word comes first, since a
+    forward-compatibility package raises it above the kernel module's.
     """
     if driver.cuda_version:
-        needed, offered = numbers(cuda)[:2], numbers(driver.cuda_version)
-        return needed[:1] <= offered[:1] if needed[0] >= _MINOR_COMPATIBILITY else needed <= offered
+        needed = numbers(cuda)[:2]
+        offered = numbers(driver.cuda_version)
+        if needed[0] >= _MINOR_COMPATIBILITY:
+            return needed[:1] <= offered[:1]
+        return needed <= offered
     floor = lowest_driver(cuda, windows=windows)
-    return numbers(driver.version) >= numbers(floor) if driver.version and floor else None
+    if not driver.version or not floor:
+        return None
+    return numbers(driver.version) >= numbers(floor)

@@ -34,7 +34,9 @@ def suits(build: Build, setting: Setting) -> bool:
 
 
 def is_too_new_for_the_driver(build: Build, setting: Setting) -> bool:
-    return bool(build.cuda) and driver_runs(build.cuda or "", setting.driver, windows=setting.python.windows) is False
+    if not build.cuda:
+        return False
+    return driver_runs(build.cuda, setting.driver, windows=setting.python.windows) is False
 
 
 def card_fault(build: Build, sm: int, setting: Setting) -> CardFault | None:
@@ -55,4 +57,6 @@ def card_fault(build: Build, sm: int, setting: Setting) -> CardFault | None:
         if numbers(build.cuda) >= _FIRST_CUDA_FOR_LATER_CARDS:
             return None
     # Where its kernels are not known, its CUDA still limits them.
-    return "older than the card" if predates(build.cuda, sm) and not always_compiles else None
+    if predates(build.cuda, sm) and not always_compiles:
+        return "older than the card"
+    return None

@@ -34,13 +34,15 @@ class Reading:
     def from_probe(cls, time: float, card: dict[str, Any]) -> "Reading":
         fields = dict(card)
         for kind in ("compute", "graphics"):
-            fields[kind] = card[kind] and [GpuProcess(**process) for process in card[kind]]
+            if card[kind]:
+                fields[kind] = [GpuProcess(**process) for process in card[kind]]
         return cls(time=time, **fields)
 
     @property
     def listed(self) -> dict[int, GpuProcess]:
         """Every process on the card, by its id."""
-        return {process.pid: process for process in (*(self.graphics or ()), *(self.compute or ()))}
+        processes = [*(self.graphics or ()), *(self.compute or ())]
+        return {process.pid: process for process in processes}
 
     @property
     def jobs(self) -> list[GpuProcess]:

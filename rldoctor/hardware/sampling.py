@@ -13,7 +13,8 @@ from rldoctor.base.system import processes
 from rldoctor.hardware.driver import pynvml_folder
 from rldoctor.hardware.readings import Reading
 
-_MOST_SAMPLES, _FIRST_SAMPLE_SECONDS = 20_000, 5.0
+_MOST_SAMPLES = 20_000
+_FIRST_SAMPLE_SECONDS = 5.0
 
 
 class Monitor:
@@ -24,8 +25,10 @@ class Monitor:
         self.error: str | None = None
         self.pids: set[int] = set()
         self.busiest_core: list[float] = []  # the load of the tree's busiest process, 1 for a whole core
-        self._interval, self._kept_every = interval, 1
-        self._sampled, self._stopped = threading.Event(), threading.Event()
+        self._interval = interval
+        self._kept_every = 1
+        self._sampled = threading.Event()
+        self._stopped = threading.Event()
 
     def __enter__(self) -> "Monitor":
         command = [sys.executable, "-I", "-S", probes.script("sampler"), pynvml_folder(), str(self._interval)]
@@ -56,21 +59,28 @@ class Monitor:
                     self.error = result.get("error")
                     if count % self._kept_every == 0:
                         self.readings += [Reading.from_probe(result["time"], card) for card in result.get("cards", [])]
-                if len(self.readings) > _MOST_SAMPLES:  # a run of days keeps a thinner record of all of it
-                    times = set(sorted({reading.time for reading in self.readings})[::2])
-                    self.readings = [reading for reading in self.readings if reading.time in times]
-                    self._kept_every *= 2
+                if len(self.readings) > _MOST_SAMPLES:
+                    self._thin_out()
                 self._sampled.set()
-        if not self._stopped.is_set():
-            self.error = self.error or ("NVML stopped answering" if self.readings else "NVML lists no GPU")
+        if not self._stopped.is_set() and not self.error:
+            self.error = "NVML stopped answering" if self.readings else "NVML lists no GPU"
         self._sampled.set()
+
+    def _thin_out(self) -> None:
+        """Keep every second sample, past and future, so that a run of days keeps a thinner record of all of it."""
+        times = sorted({reading.time for reading in self.readings})
+        kept_times = set(times[::2])
+        self.readings = [reading for reading in self.readings if reading.time in kept_times]
+        self._kept_every *= 2
 
     def _follow(self, pid: int) -> None:
         known: dict[int, psutil.Process] = {}
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(pid)
             while not self._stopped.is_set() and (self.readings or not self.error):
-                known = {each.pid: known.get(each.pid, each) for each in [root, *root.children(recursive=True)]}
+                tree = [root, *root.children(recursive=True)]
+                # A Process measures its load since it was last asked, so those already known are kept.
+                known = {process.pid: known.get(process.pid, process) for process in tree}
                 self.pids = self.pids | set(known)
                 self.busiest_core.append(max(map(_load, known.values())))
                 self._stopped.wait(1.0)

@@ -24,25 +24,40 @@ class Elf(Image):
     """Raises MalformedError or OSError, here or from any method. It keeps the pages it has read, and no open file."""
 
     def __init__(self, path: str) -> None:
-        self.path, self._size = path, os.path.getsize(path)
+        self.path = path
+        self._size = os.path.getsize(path)
         self._pages: dict[int, bytes] = {}
         identity = self._read(0, min(16, self._size))
         if len(identity) < 16 or identity[:4] != b"\x7fELF":
             raise MalformedError("it is not an ELF file" if identity else "it is empty")
-        self._wide, self._order = identity[4] == 2, "<" if identity[5] == 1 else ">"
+        self._wide = identity[4] == 2  # 64-bit
+        self._order = "<" if identity[5] == 1 else ">"
         header = self._unpack("HHIQQQIHHHHHH" if self._wide else "HHIIIIIHHHHHH", 16)
         self.machine = _MACHINES.get(header[1], f"machine {header[1]}")
+        # Where the section headers start, their width, their count, and which section holds their names.
         self._section_table = (header[5], header[10], header[11], header[12])
-        self._segments = [self._segment(header[4] + index * header[8]) for index in range(min(header[9], 256))]
-        if any(kind == _LOAD and offset + size > self._size for kind, offset, _, size in self._segments):
-            raise MalformedError("it is cut short")
+        self._segments = self._read_segments(table=header[4], width=header[8], count=header[9])
+        self._read_dynamic_section()
+
+    def _read_segments(self, table: int, width: int, count: int) -> list[tuple[int, ...]]:
+        segments = [self._segment(table + index * width) for index in range(min(count, 256))]
+        for kind, offset, _, size in segments:
+            if kind == _LOAD and offset + size > self._size:
+                raise MalformedError("it is cut short")
+        return segments
+
+    def _read_dynamic_section(self) -> None:
         entries = list(self._dynamic_entries())
         self._tags = dict(entries)
         self._strings = self._address(_STRTAB) or 0
         self.needed = [self._name(value) for tag, value in entries if tag == _NEEDED]
         self.own_name = self._name(self._tags[_SONAME]) if _SONAME in self._tags else None
-        self.runpath = self._name(self._tags[_RUNPATH]).split(":") if _RUNPATH in self._tags else []
-        self.rpath = self._name(self._tags[_RPATH]).split(":") if _RPATH in self._tags and not self.runpath else []
+        self.runpath: list[str] = []
+        self.rpath: list[str] = []
+        if _RUNPATH in self._tags:
+            self.runpath = self._name(self._tags[_RUNPATH]).split(":")
+        elif _RPATH in self._tags:
+            self.rpath = self._name(self._tags[_RPATH]).split(":")
 
     @cached_property
     def version_needs(self) -> dict[int, tuple[str, str]]:
@@ -61,11 +76,13 @@ class Elf(Image):
         return {self._name(self._unpack("I", offset + entry[5])[0]) for offset, entry in chain}
 
     def imports(self, *, without: tuple[bytes, ...] = ()) -> Iterator[tuple[str, str | None]]:
-        """Each symbol that another file must define, with that file's name if the symbol is versioned.
+        """Yield each symbol that another file must define, with that file's name if the symbol is versioned.
 
         Those that start with one of `without` are passed over, cheaply.
         """
-        table, versions, layout = self._address(_GNU_HASH), self._address(_VERSYM), self._symbol_layout
+        table = self._address(_GNU_HASH)
+        versions = self._address(_VERSYM)
+        layout = self._symbol_layout
         # Undefined symbols come first, before those that the hash table covers.
         count = self._unpack("II", table)[1] if table else 0
         with mapped(self.path) as data:
@@ -75,16 +92,24 @@ class Elf(Image):
             for index, (name, info, section) in enumerate(layout.iter_unpack(symbols)):
                 start = self._strings + name
                 if info >> 4 == _GLOBAL and not section and not data[start : start + 4].startswith(without):
-                    need = self.version_needs.get(self._unpack("H", versions + 2 * index)[0]) if versions else None
-                    yield self._name(name), need[0] if need else None
+                    library = None
+                    if versions:
+                        need = self.version_needs.get(self._unpack("H", versions + 2 * index)[0])
+                        library = need[0] if need else None
+                    yield self._name(name), library
 
     def exports(self, symbol: str, code: int) -> bool:
-        """`code` is the symbol's gnu_hash."""
+        """Tell whether the file defines the symbol. `code` is the symbol's gnu_hash."""
         if not self._hash_table:
             return self.mentions(symbol)
         start, buckets, first = self._hash_table
-        head = self._unpack("I", start + 4 * (code % buckets))[0] if buckets else 0
-        for index in range(head, head + _MOST_ENTRIES if head else 0):
+        if not buckets:
+            return False
+        (head,) = self._unpack("I", start + 4 * (code % buckets))
+        if not head:  # the bucket is empty
+            return False
+        # The lowest bit of a stored hash is not part of it: it marks the last symbol of the bucket.
+        for index in range(head, head + _MOST_ENTRIES):
             (stored,) = self._unpack("I", start + 4 * (buckets + index - first))
             if stored | 1 == code | 1 and self._name(self._symbol(index)[0]) == symbol:
                 return self._symbol(index)[2] != 0
@@ -103,9 +128,10 @@ class Elf(Image):
         headers = [self._unpack(layout, table + index * width) for index in range(min(count, _MOST_ENTRIES))]
         if names_index >= len(headers):
             return None
-        for header in headers:
-            if self._text(headers[names_index][4] + header[0]) == name:
-                return min(header[4], self._size), min(header[4] + header[5], self._size)
+        names_start = headers[names_index][4]
+        for name_offset, _, _, _, start, size in headers:
+            if self._text(names_start + name_offset) == name:
+                return min(start, self._size), min(start + size, self._size)
         return None
 
     def _read(self, offset: int, size: int) -> bytes:
@@ -117,11 +143,14 @@ class Elf(Image):
                 file.seek(page * _PAGE)
                 self._pages[page] = file.read(_PAGE)
         data = self._pages[page][start : start + size]
-        return data if len(data) == size or not data else data + self._read(offset + len(data), size - len(data))
+        if len(data) == size or not data:
+            return data
+        return data + self._read(offset + len(data), size - len(data))  # the rest is on the next page
 
     def _unpack(self, layout: str, offset: int) -> tuple[int, ...]:
         fields = _layout(self._order + layout)
-        page, start = self._pages.get(offset // _PAGE, b""), offset % _PAGE
+        page = self._pages.get(offset // _PAGE, b"")
+        start = offset % _PAGE
         if start + fields.size <= len(page):
             return fields.unpack_from(page, start)
         return fields.unpack(self._read(offset, fields.size))
@@ -137,20 +166,22 @@ class Elf(Image):
         return self._text(self._strings + index)
 
     def _segment(self, offset: int) -> tuple[int, ...]:
-        """Kind, offset, address and size."""
+        """Return a segment's kind, offset, address and size."""
         return self._unpack("I4xQQ8xQ" if self._wide else "III4xI", offset)
 
     def _dynamic_entries(self) -> Iterator[tuple[int, int]]:
         layout, width = ("qQ", 16) if self._wide else ("iI", 8)
         for kind, offset, _, size in self._segments:
-            for index in range(min(size // width, _MOST_ENTRIES) if kind == _DYNAMIC else 0):
+            if kind != _DYNAMIC:
+                continue
+            for index in range(min(size // width, _MOST_ENTRIES)):
                 tag, value = self._unpack(layout, offset + index * width)
                 if not tag:
                     return
                 yield tag, value
 
     def _address(self, tag: int) -> int | None:
-        """Where in the file a dynamic entry points."""
+        """Return where in the file a dynamic entry points."""
         address = self._tags.get(tag, -1)
         for kind, offset, start, size in self._segments:
             if kind == _LOAD and start <= address < start + size:
@@ -158,13 +189,15 @@ class Elf(Image):
         return None
 
     def _chain(self, offset: int | None, layout: str) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """Records whose last field is the distance to the next."""
+        """Yield the offset and fields of each record in a chain. A record's last field is the distance to the next."""
+        if offset is None:
+            return
         for _ in range(_MOST_ENTRIES):
-            if offset is None:
-                return
             entry = self._unpack(layout, offset)
             yield offset, entry
-            offset = offset + entry[-1] if entry[-1] else None
+            if not entry[-1]:
+                return
+            offset += entry[-1]
 
     @cached_property
     def _hash_table(self) -> tuple[int, int, int] | None:
@@ -173,7 +206,8 @@ class Elf(Image):
         if not table:
             return None
         buckets, first, bloom_words, _ = self._unpack("IIII", table)
-        return table + 16 + bloom_words * (8 if self._wide else 4), buckets, first
+        word_size = 8 if self._wide else 4
+        return table + 16 + bloom_words * word_size, buckets, first
 
     @cached_property
     def _symbols(self) -> int:

@@ -24,14 +24,14 @@ class Image(ABC):
 
     @abstractmethod
     def mentions(self, symbol: str) -> bool:
-        """Whether it imports or exports the symbol."""
+        """Tell whether the file imports or exports the symbol."""
 
     @abstractmethod
     def section(self, name: str) -> tuple[int, int] | None:
-        """The start and end, in the file, of the section that ELF calls `name`."""
+        """Return the start and end, in the file, of the section that ELF calls `name`."""
 
     def holds(self, *texts: bytes) -> list[bool]:
-        """Whether each text stands among its constants."""
+        """Tell for each text whether it stands among the file's constants."""
         with mapped(self.path) as data:
             start, end = self.section(".rodata") or (0, 0)
             return [data.find(text, start, end) >= 0 for text in texts]

@@ -12,7 +12,8 @@ from rldoctor.hardware.binary.elf import Elf
 from rldoctor.hardware.binary.image import Image
 from rldoctor.hardware.binary.loader import Found, SearchOrder
 
-_CACHE, _CACHE_MAGIC = Path("/etc/ld.so.cache"), b"glibc-ld.so.cache1.1"
+_CACHE = Path("/etc/ld.so.cache")
+_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
 
 
 class LinuxOrder(SearchOrder):
@@ -21,7 +22,8 @@ class LinuxOrder(SearchOrder):
     def __init__(self, executable: str, variables: Mapping[str, str]) -> None:
         super().__init__(executable)
         setting = variables.get("LD_LIBRARY_PATH")
-        self._library_path = [os.path.abspath(entry) for entry in re.split("[:;]", setting)] if setting else []
+        entries = re.split("[:;]", setting) if setting else []
+        self._library_path = [os.path.abspath(entry) for entry in entries]
         self._expanded: dict[str, list[str]] = {}
 
     def parse(self, path: str) -> Image:
@@ -34,22 +36,34 @@ class LinuxOrder(SearchOrder):
         if "/" in name:
             yield Found(_expand(name, chain[0]), "its full path")
             return
-        yield from (Found(os.path.join(folder, name), via) for folder, via in self._folders(chain))
-        yield from (Found(path, "the system") for path in self._cache.get(name, []))
-        yield from (Found(os.path.join(folder, name), "the system") for folder in self._defaults)
+        for folder, via in self._folders(chain):
+            yield Found(os.path.join(folder, name), via)
+        for path in self._cache.get(name, []):
+            yield Found(path, "the system")
+        for folder in self._defaults:
+            yield Found(os.path.join(folder, name), "the system")
 
     def folders(self, chain: Sequence[Image]) -> list[str]:
-        cached = sorted({os.path.dirname(path) for paths in self._cache.values() for path in paths})
-        return [*(folder for folder, _ in self._folders(chain)), *cached]
+        cached = set()
+        for paths in self._cache.values():
+            for path in paths:
+                cached.add(os.path.dirname(path))
+        searched_first = [folder for folder, _ in self._folders(chain)]
+        return searched_first + sorted(cached)
 
     def _folders(self, chain: Sequence[Image]) -> Iterator[tuple[str, str]]:
         files = [image for image in chain if isinstance(image, Elf)]
         runpath = bool(files and files[0].runpath)
         if not runpath:  # RPATH is inherited from every loader up the chain, unless the file has a RUNPATH
-            yield from ((folder, "RPATH") for file in files if file.rpath for folder in self._own_folders(file))
-        yield from ((folder, "LD_LIBRARY_PATH") for folder in self._library_path)
+            for file in files:
+                if file.rpath:
+                    for folder in self._own_folders(file):
+                        yield folder, "RPATH"
+        for folder in self._library_path:
+            yield folder, "LD_LIBRARY_PATH"
         if runpath:
-            yield from ((folder, "RUNPATH") for folder in self._own_folders(files[0]))
+            for folder in self._own_folders(files[0]):
+                yield folder, "RUNPATH"
 
     def _own_folders(self, file: Elf) -> list[str]:
         if file.path not in self._expanded:
@@ -69,8 +83,10 @@ class LinuxOrder(SearchOrder):
             data = _CACHE.read_bytes()
             data = data[data.index(_CACHE_MAGIC) :]
             (count,) = struct.unpack_from("=I", data, 20)
-            for offsets in struct.iter_unpack("=4xII12x", data[48 : 48 + 24 * count]):
-                name, path = (os.fsdecode(data[start : data.index(0, start)]) for start in offsets)
+            # A header of 48 bytes is followed by entries of 24, which point at strings that end in a zero byte.
+            for name_start, path_start in struct.iter_unpack("=4xII12x", data[48 : 48 + 24 * count]):
+                name = os.fsdecode(data[name_start : data.index(0, name_start)])
+                path = os.fsdecode(data[path_start : data.index(0, path_start)])
                 paths[name].append(path)
         except (OSError, ValueError, struct.error):
             pass  # musl has no cache, and glibc too goes on without one
@@ -83,6 +99,8 @@ def _expand(entry: str, image: Image) -> str:
 
 
 def _tidy(folder: str) -> str:
-    """Without `..`, spelled as the environment spells it unless a link makes that another folder."""
+    """Return the folder without `..`, spelled as the environment spells it unless a link makes that another folder."""
     plain = os.path.abspath(folder)
-    return plain if os.path.isdir(plain) and os.path.samefile(plain, folder) else os.path.realpath(folder)
+    if os.path.isdir(plain) and os.path.samefile(plain, folder):
+        return plain
+    return os.path.realpath(folder)

@@ -27,24 +27,25 @@ class SearchOrder(ABC):
 
     @abstractmethod
     def candidates(self, name: str, chain: Sequence[Image], *, by_name: bool) -> Iterator[Found]:
-        """Where to look, in order. `chain` is the file that needs `name`, then the one that loaded it, and so on.
+        """Yield the places to look, in order.
 
+        `chain` is the file that needs `name`, then the one that loaded it, and so on.
         `by_name` means that code asks for the library at run time, rather than linking to it.
         """
 
     @abstractmethod
     def folders(self, chain: Sequence[Image]) -> list[str]:
-        """All that a search by name would cover."""
+        """List all the folders that a search by name would cover."""
 
     def key(self, name: str) -> str:
         return name
 
     def is_given(self, name: str) -> bool:
-        """Whether the system provides it without a file of that name."""
+        """Tell whether the system provides the library without a file of that name."""
         return False
 
     def image(self, path: str) -> Image | str:
-        """The parsed file, or why it can't be parsed. Each file is read once."""
+        """Return the parsed file, or why it can't be parsed. Each file is read once."""
         if path not in self._images:
             try:
                 self._images[path] = self.parse(path)
@@ -76,7 +77,7 @@ class Process:
         first = self.order.image(path)
         if isinstance(first, Image) and first.own_name:
             self.loaded.setdefault(self.order.key(first.own_name), Found(path, via))
-        queue = deque([(path, [caller, *self._main] if caller else self._main)])
+        queue = deque([(path, self._chain_from(caller))])
         while queue:
             path, loaders = queue.popleft()
             image = self.order.image(path)
@@ -85,11 +86,13 @@ class Process:
             chain = [image, *loaders]
             names = [name for name in image.needed if not self.order.is_given(name)]
             self.links[path] = {name: self._find(name, chain, by_name=False) for name in names}
-            queue.extend((found.path, chain) for found in self.links[path].values() if found)
+            for found in self.links[path].values():
+                if found:
+                    queue.append((found.path, chain))
 
     def open(self, name: str, caller: Image | None) -> Found | None:
-        """dlopen or LoadLibrary, called from code in `caller`."""
-        found = self._find(name, [caller, *self._main] if caller else self._main, by_name=True)
+        """Load a library as dlopen or LoadLibrary would, if called from code in `caller`."""
+        found = self._find(name, self._chain_from(caller), by_name=True)
         if found:
             self.load(found.path, found.via, caller)
         return found
@@ -104,17 +107,22 @@ class Process:
                     pending.append(found.path)
         return list(paths)
 
+    def _chain_from(self, caller: Image | None) -> list[Image]:
+        return [caller, *self._main] if caller else self._main
+
     def _find(self, name: str, chain: Sequence[Image], *, by_name: bool) -> Found | None:
-        key, unusable = self.order.key(name), None
+        key = self.order.key(name)
         if key in self.loaded:
             return self.loaded[key]
+        unusable = None
         for found in self.order.candidates(name, chain, by_name=by_name):
             if not os.path.isfile(found.path):
                 continue
             image = self.order.image(found.path)
             foreign = isinstance(image, Image) and self.order.machine not in (None, image.machine)
             if foreign and self.order.skips_other_machines:
-                unusable = unusable or (None if found.via == "the system" else found)
+                if unusable is None and found.via != "the system":
+                    unusable = found
                 continue
             self.loaded[key] = found
             return found

@@ -25,13 +25,11 @@ class Pe(Image):
 
     def _parse(self, file: pefile.PE) -> None:
         self.machine = _MACHINES.get(file.FILE_HEADER.Machine, f"machine {file.FILE_HEADER.Machine:#x}")
-        self._sections = {
-            each.Name.rstrip(b"\0").decode("latin-1"): (
-                each.PointerToRawData,
-                each.PointerToRawData + each.SizeOfRawData,
-            )
-            for each in file.sections
-        }
+        self._sections: dict[str, tuple[int, int]] = {}
+        for section in file.sections:
+            section_name = section.Name.rstrip(b"\0").decode("latin-1")
+            start = section.PointerToRawData
+            self._sections[section_name] = (start, start + section.SizeOfRawData)
         file.parse_data_directories([_IMPORTS], import_dllnames_only=True)
         self.needed = [entry.dll.decode("latin-1") for entry in getattr(file, "DIRECTORY_ENTRY_IMPORT", [])]
         # Only the name: parsing a framework's whole export table takes seconds.
@@ -41,8 +39,11 @@ class Pe(Image):
 
     def mentions(self, symbol: str) -> bool:
         with mapped(self.path) as data:
-            tables = (self._sections.get(name, (0, 0)) for name in (".rdata", ".edata", ".idata"))
-            return any(data.find(symbol.encode() + b"\0", start, end) >= 0 for start, end in tables)
+            for name in (".rdata", ".edata", ".idata"):
+                start, end = self._sections.get(name, (0, 0))
+                if data.find(symbol.encode() + b"\0", start, end) >= 0:
+                    return True
+        return False
 
     def section(self, name: str) -> tuple[int, int] | None:
         return self._sections.get(_SECTIONS.get(name, name))

@@ -21,7 +21,9 @@ class WindowsOrder(SearchOrder):
         super().__init__(executable)
         root = variables.get("SYSTEMROOT", r"C:\Windows")
         self._system = os.path.join(root, "SysWOW64" if self.machine == "x86" else "System32")
-        self._root, self._imports_use_path, self._added = root, imports_use_path, added
+        self._root = root
+        self._imports_use_path = imports_use_path
+        self._added = added
         self._path = [entry.strip('"') for entry in variables.get("PATH", "").split(os.pathsep) if entry]
 
     def parse(self, path: str) -> Image:
@@ -31,24 +33,31 @@ class WindowsOrder(SearchOrder):
         return name.lower()
 
     def is_given(self, name: str) -> bool:
-        """API sets, and the system's own libraries, whose further needs are Windows' affair."""
-        return name.lower().startswith(("api-ms-", "ext-ms-")) or (
-            not name.lower().startswith(("cu", "nv", "zlib")) and os.path.isfile(os.path.join(self._system, name))
-        )
+        """Tell whether it is an API set or one of the system's own libraries, whose needs are Windows' affair."""
+        lowered = name.lower()
+        if lowered.startswith(("api-ms-", "ext-ms-")):
+            return True
+        if lowered.startswith(("cu", "nv", "zlib")):
+            return False
+        return os.path.isfile(os.path.join(self._system, name))
 
     def candidates(self, name: str, chain: Sequence[Image], *, by_name: bool) -> Iterator[Found]:
-        return (Found(os.path.join(folder, name), via) for folder, via in self._folders(chain, by_name))
+        for folder, via in self._folders(chain, by_name):
+            yield Found(os.path.join(folder, name), via)
 
     def folders(self, chain: Sequence[Image]) -> list[str]:
         return [folder for folder, _ in self._folders(chain, by_name=True)]
 
     def _folders(self, chain: Sequence[Image], by_name: bool) -> Iterator[tuple[str, str]]:
         if not by_name:
-            yield from ((os.path.dirname(image.path), "its own folder") for image in chain)
+            for image in chain:
+                yield os.path.dirname(image.path), "its own folder"
         yield os.path.dirname(self.executable), "Python's folder"
-        yield from ((folder, "the environment") for folder in self._added)
+        for folder in self._added:
+            yield folder, "the environment"
         yield self._system, "the system"
         if by_name or self._imports_use_path or not any(image.path.endswith(".pyd") for image in chain):
             yield self._root, "the system"
             yield os.getcwd(), "the working folder"
-            yield from ((folder, "PATH") for folder in self._path)
+            for folder in self._path:
+                yield folder, "PATH"

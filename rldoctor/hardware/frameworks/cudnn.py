@@ -11,8 +11,11 @@ _CUDA_WITH_OLD_CARDS = "12"  # CUDA 13 runs on none of the dropped cards, and CU
 
 def lowest_sm(cudnn: str, framework: str) -> int:
     """Give the oldest card on which that framework can use that release of cuDNN."""
-    rows = (row for row in table(CudnnDrop) if row.framework in ("", framework))
-    return max((row.lowest_sm for row in rows if numbers(cudnn) >= numbers(row.release)), default=0)
+    lowest = 0
+    for row in table(CudnnDrop):
+        if row.framework in ("", framework) and numbers(cudnn) >= numbers(row.release):
+            lowest = max(lowest, row.lowest_sm)
+    return lowest
 
 
 def last_for_old_cards() -> str:
@@ -21,8 +24,13 @@ def last_for_old_cards() -> str:
 
 def limit(cuda: str, cards: Iterable[int]) -> tuple[str, ...]:
     """Give the requirement that keeps an installer from a cuDNN that has dropped one of these cards, if any has."""
-    dropped = any(sm < row.lowest_sm for sm in cards for row in table(CudnnDrop))
-    return (f"{wheel(cuda)}<={last_for_old_cards()}",) if dropped and major(cuda) == _CUDA_WITH_OLD_CARDS else ()
+    if any(map(_is_dropped, cards)) and major(cuda) == _CUDA_WITH_OLD_CARDS:
+        return (f"{wheel(cuda)}<={last_for_old_cards()}",)
+    return ()
+
+
+def _is_dropped(sm: int) -> bool:
+    return any(sm < row.lowest_sm for row in table(CudnnDrop))
 
 
 def major(version: str | None) -> str:
@@ -40,4 +48,4 @@ def accepted(built_with: str) -> str:
 
 def comes_from_wheel(build: Build) -> bool:
     """Tell whether the build loads the cuDNN of NVIDIA's wheel, which it then shares with other frameworks."""
-    return any(each.library == "cudnn" and (each.owner or "").startswith("nvidia-") for each in build.libraries)
+    return any(loaded.library == "cudnn" and (loaded.owner or "").startswith("nvidia-") for loaded in build.libraries)

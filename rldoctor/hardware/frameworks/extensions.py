@@ -25,7 +25,10 @@ class Misfit:
 
 
 def facts_of(distribution: str) -> ExtensionFacts | None:
-    return next((row for row in table(ExtensionFacts) if row.distribution == distribution), None)
+    for row in table(ExtensionFacts):
+        if row.distribution == distribution:
+            return row
+    return None
 
 
 def misfit(extension: Extension, version: str, torch: Build, cards: Iterable[int]) -> Misfit | None:
@@ -38,15 +41,23 @@ def misfit(extension: Extension, version: str, torch: Build, cards: Iterable[int
         return Misfit("symbols", f"was compiled for {other}")
     if extension.cuda and torch.cuda and not _has_cuda(extension, version, torch.cuda):
         return Misfit("cuda", f"was compiled for CUDA {listed(extension.cuda, 12)} only")
-    if extension.kernels and (lacking := [sm for sm in cards if not runs_on(extension.kernels, sm)]):
-        return Misfit("kernels", f"has kernels for {' '.join(extension.kernels)}, and the card is sm_{lacking[0]}")
+    if extension.kernels:
+        for sm in cards:
+            if not runs_on(extension.kernels, sm):
+                return Misfit("kernels", f"has kernels for {' '.join(extension.kernels)}, and the card is sm_{sm}")
     return None
 
 
 def _has_other_abi(extension: Extension, torch: Build) -> bool:
-    """A mangled name spells std::string with `__cxx11` under the new ABI, and as `Ss` under the old."""
-    marks = {True: ("ESs", "KSs"), False: ("__cxx11",), None: ()}[torch.cxx11_abi]
-    return any(mark in symbol for symbol in extension.missing_symbols for mark in marks)
+    """Tell whether the missing symbols belong to the C++ ABI that torch was not built with.
+
+    A mangled name spells std::string with `__cxx11` under the new ABI, and as `Ss` under the old.
+    """
+    if torch.cxx11_abi is None:
+        return False
+    if torch.cxx11_abi:
+        return any("ESs" in symbol or "KSs" in symbol for symbol in extension.missing_symbols)
+    return any("__cxx11" in symbol for symbol in extension.missing_symbols)
 
 
 def _has_cuda(extension: Extension, version: str, cuda: str) -> bool:
@@ -59,13 +70,17 @@ def _has_cuda(extension: Extension, version: str, cuda: str) -> bool:
 def known_release(distribution: str, installed: str, torch: Build, python: Interpreter) -> str | None:
     """Give the requirement for the nearest release, or wheel, that the table lists for this torch and Python."""
     cuda = {cudnn.major(torch.cuda), minor_release(torch.cuda or "")}
-    rows = [
-        row
-        for row in table(ExtensionRelease)
-        if row.distribution == distribution and allows(row.torch, torch.version) and allows(row.python, python.version)
-        if not row.cuda or cuda.intersection(row.cuda)
-        if row.wheel or row.version != installed
-    ]
+    rows = []
+    for release in table(ExtensionRelease):
+        if release.distribution != distribution:
+            continue
+        if not allows(release.torch, torch.version) or not allows(release.python, python.version):
+            continue
+        if release.cuda and not cuda.intersection(release.cuda):
+            continue
+        if release.wheel or release.version != installed:
+            rows.append(release)
+    # Take the first that is no downgrade, or else the first of all.
     row = min(rows, key=lambda row: numbers(row.version) < numbers(installed), default=None)
     if not row or python.platform != "linux" or python.linux_on_arm:  # the table is of wheels for x86-64
         return None

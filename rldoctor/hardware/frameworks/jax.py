@@ -20,9 +20,10 @@ from rldoctor.model.snapshot import Accelerator, Build, Distribution, Snapshot
 CUDA_PLUGIN = re.compile(r"jax-cuda(\d+)-(?:plugin|pjrt)")
 # jax compares these with its plugin's lower bounds as it starts, whether or not their extra was asked for.
 CHECKED_WHEELS = re.compile(r"nvidia-(cublas|cudnn|cufft|cusolver|cusparse|cuda-cupti|cuda-runtime)")
-# jaxlib/plugin_support.py, which refuses a plugin of any other release, is in the wheels from this release on.
 _FIRST_WITHOUT_PIP_EXTRAS = (0, 6)  # such as cuda12_pip
+# jaxlib/plugin_support.py, which refuses a plugin of any other release, is in the wheels from this release on.
 _FIRST_STRICT_JAXLIB = (0, 5, 3)
+_CUDA_TAG = re.compile(r"\+cuda(\d\d)(\d?)(?:\.cudnn(\d)(\d*))?")  # as in jaxlib 0.4.7+cuda11.cudnn86
 _OTHER_PLUGINS: dict[str, Accelerator] = {
     "jax-rocm": "rocm",
     "jax-metal": "metal",
@@ -38,28 +39,31 @@ class Jax(Framework):
 
     def read(self, installation: Installation) -> Linkage:
         present = installation.present
-        jax, jaxlib = present["jax"], present.get("jaxlib")
+        jax = present["jax"]
+        jaxlib = present.get("jaxlib")
         build = Build("jax", "jax", jax.facts.version, "cpu" if jaxlib else "unknown")
         build.minimum_jaxlib = assigned("_minimum_jaxlib_version", peek(jax.path("jax/version.py")))
-        tag = re.search(r"\+cuda(\d\d)(\d?)(?:\.cudnn(\d)(\d*))?", jaxlib.facts.version) if jaxlib else None
+        tag = _CUDA_TAG.search(jaxlib.facts.version) if jaxlib else None
         if majors := plugin_majors(present):
-            plugin, runtime = present.get(f"jax-cuda{majors[-1]}-plugin"), present.get(f"jax-cuda{majors[-1]}-pjrt")
+            build.cuda = majors[-1]
+            plugin = present.get(f"jax-cuda{build.cuda}-plugin")
+            runtime = present.get(f"jax-cuda{build.cuda}-pjrt")
+            if plugin:
+                build.cudnn = lowest_cudnn(plugin.facts)
             holder = runtime or plugin or jax
-            build.cuda, build.cudnn = majors[-1], lowest_cudnn(plugin.facts) if plugin else None
             caller = holder.binary("xla_cuda_plugin.so")
         elif jaxlib and (tag or jaxlib.binary("cuda_plugin_extension", "_cublas", "cublas_kernels")):
-            holder, caller = jaxlib, jaxlib.binary("xla_extension")  # from before there were plugins
+            holder = jaxlib  # from before there were plugins
+            caller = jaxlib.binary("xla_extension")
             if tag:
-                build.cuda = f"{tag[1]}.{tag[2]}" if tag[2] else tag[1]
-                build.cudnn = tag[3] and f"{tag[3]}.{tag[4] or 0}"
+                _read_tag(build, tag)
         else:
-            kinds = (kind for start, kind in _OTHER_PLUGINS.items() if any(name.startswith(start) for name in present))
-            build.accelerator = next(kinds, build.accelerator)
+            build.accelerator = _other_accelerator(present) or build.accelerator
             return Linkage(build, jax.facts)
-        row = next((row for row in jax_rows(build.version) if row.cuda == cudnn.major(build.cuda)), None)
-        build.accelerator, build.evidence, build.kernels = "cuda", holder.facts.metadata, installation.kernels(caller)
-        usual_cudnn = "8.0" if cudnn.major(build.cuda) == "11" else None
-        build.cudnn = build.cudnn or (row.cudnn if row else usual_cudnn)
+        build.accelerator = "cuda"
+        build.evidence = holder.facts.metadata
+        build.kernels = installation.kernels(caller)
+        build.cudnn = build.cudnn or _usual_cudnn(build)
         build.lacks_compiler = not _has_ptxas(present)
         start_up = "".join(peek(path) for path in holder.paths_ending("/__init__.py") if "jax_plugins" in path)
         return Linkage(build, holder.facts, caller, LOADED_BY_NAME, start_up)
@@ -68,29 +72,31 @@ class Jax(Framework):
         build = Build("jax", distribution.name, distribution.version, "unknown")
         cuda_extras = {extra for extra in order.extras if "cuda" in extra}
         majors = [_major_of(extra) for extra in cuda_extras if _has_extra(build.version, extra)]
-        majors += plugin_majors(each.name for each in snapshot.distributions)
-        jaxlibs = (each.version for each in snapshot.distributions if each.name == "jaxlib")
-        majors += [tag[1] for version in jaxlibs if (tag := re.search(r"\+cuda(\d\d)", version))]
+        majors += _majors_among(snapshot.distributions)
         if snapshot.interpreter.windows:
             majors = []
-        if row := next((row for row in jax_rows(build.version) if row.cuda in majors), None):
-            build.accelerator, build.cuda, build.cudnn = "cuda", row.cuda, row.cudnn
-            build.kernels = [f"compute_{row.min_sm}"]  # JAX's manual promises every card from that one on
-        elif not order.variant and not majors and order.extras <= {"cpu", *cuda_extras}:
+        for row in jax_rows(build.version):
+            if row.cuda in majors:
+                build.accelerator = "cuda"
+                build.cuda = row.cuda
+                build.cudnn = row.cudnn
+                build.kernels = [f"compute_{row.min_sm}"]  # JAX's manual promises every card from that one on
+                return build
+        if not order.variant and not majors and order.extras <= {"cpu", *cuda_extras}:
             build.accelerator = "cpu"
         return build
 
     def published(self, build: Build, setting: Setting) -> list[Build]:
-        """Its own release comes first, then the later ones, and the earlier ones last."""
+        """List the builds of its own release first, then those of later ones, and those of earlier ones last."""
         if setting.python.windows or any(map(is_jetson, setting.capabilities)):
             return []
         later = [release for release in _releases() if numbers(release) > numbers(build.version)]
         earlier = [release for release in _releases() if numbers(release) < numbers(build.version)]
         # The cuDNN wheels of two major releases of CUDA overwrite each other, so torch's is preferred.
-        torchs_cuda = next((other.cuda for other in setting.snapshot.builds if other.framework == "torch"), None)
+        torchs_major = cudnn.major(_torchs_cuda(setting.snapshot))
         builds = []
         for release in (build.version, *later, *reversed(earlier)):
-            for row in sorted(jax_rows(release), key=lambda row: row.cuda != cudnn.major(torchs_cuda)):
+            for row in sorted(jax_rows(release), key=lambda row: row.cuda != torchs_major):
                 if row.extra and numbers(setting.python.version) >= numbers(row.python_min):
                     builds.append(Build("jax", "jax", release, "cuda", row.cuda, row.cudnn, [f"compute_{row.min_sm}"]))
         return builds
@@ -113,17 +119,66 @@ class Jax(Framework):
 
     def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
         releases = _releases()
+        # This is the index of the release whose row holds for the installed one.
         here = sum(numbers(release) <= numbers(build.version) for release in releases) - 1
         takers = {jax.version: jax for jax in fitting if can_both_hold(cudnn.accepted(jax.cudnn or ""), cudnn_range)}
         for index in sorted(range(len(releases)), key=lambda index: abs(index - here)):
-            if index != here and releases[index] in takers:
+            release = releases[index]
+            if index == here or release not in takers:
+                continue
+            if index < here:
                 # A row holds up to the next one's release, so going back takes the last release before that.
-                specifier = f"<{releases[index + 1]},>={releases[index]}" if index < here else f"=={releases[index]}"
-                return [_way(takers[releases[index]], specifier, setting)]
+                specifier = f"<{releases[index + 1]},>={release}"
+            else:
+                specifier = f"=={release}"
+            return [_way(takers[release], specifier, setting)]
         return []
 
     def wheels_extra(self, build: Build) -> tuple[str, str]:
         return f"jax-cuda{build.cuda}-plugin", "with-cuda"
+
+
+def _read_tag(build: Build, tag: re.Match[str]) -> None:
+    """Set the build's CUDA and cuDNN from the tag in jaxlib's version."""
+    cuda_major, cuda_minor, cudnn_major, cudnn_minor = tag.groups()
+    build.cuda = f"{cuda_major}.{cuda_minor}" if cuda_minor else cuda_major
+    if cudnn_major:
+        build.cudnn = f"{cudnn_major}.{cudnn_minor or 0}"
+
+
+def _other_accelerator(installed: Iterable[str]) -> Accelerator | None:
+    """Name the accelerator of a plugin that is not for CUDA, if one is installed."""
+    for prefix, accelerator in _OTHER_PLUGINS.items():
+        if any(name.startswith(prefix) for name in installed):
+            return accelerator
+    return None
+
+
+def _usual_cudnn(build: Build) -> str | None:
+    """Give the cuDNN of a build whose files do not name one."""
+    cuda_major = cudnn.major(build.cuda)
+    for row in jax_rows(build.version):
+        if row.cuda == cuda_major:
+            return row.cudnn
+    return "8.0" if cuda_major == "11" else None
+
+
+def _majors_among(distributions: list[Distribution]) -> list[str]:
+    """List the major releases of CUDA that the plugins, or the tag in jaxlib's version, are for."""
+    majors = plugin_majors(distribution.name for distribution in distributions)
+    for distribution in distributions:
+        if distribution.name == "jaxlib":
+            tag = _CUDA_TAG.search(distribution.version)
+            if tag:
+                majors.append(tag[1])
+    return majors
+
+
+def _torchs_cuda(snapshot: Snapshot) -> str | None:
+    for build in snapshot.builds:
+        if build.framework == "torch":
+            return build.cuda
+    return None
 
 
 def _major_of(extra: str) -> str:
@@ -132,15 +187,24 @@ def _major_of(extra: str) -> str:
 
 
 def _has_extra(version: str, extra: str) -> bool:
-    """Installers pass over an extra that a release has dropped with only a warning, and so leave jax on the CPU."""
+    """Tell whether that release still has the extra.
+
+    Installers pass over an extra that a release has dropped with only a warning, and so leave jax on the CPU.
+    """
     if extra.endswith("pip") and numbers(version) >= _FIRST_WITHOUT_PIP_EXTRAS:
         return False
-    return int(_major_of(extra)) >= min((int(row.cuda) for row in jax_rows(version)), default=0)
+    oldest_major = min((int(row.cuda) for row in jax_rows(version)), default=0)
+    return int(_major_of(extra)) >= oldest_major
 
 
 def plugin_majors(names: Iterable[str]) -> list[str]:
     """List the major releases of CUDA for which there is a plugin among these distributions."""
-    return sorted({found[1] for name in names if (found := CUDA_PLUGIN.fullmatch(name))})
+    majors = set()
+    for name in names:
+        found = CUDA_PLUGIN.fullmatch(name)
+        if found:
+            majors.add(found[1])
+    return sorted(majors)
 
 
 def takes_plugin(jaxlib: str, plugin: str, jax_accepts: str) -> bool:
@@ -158,7 +222,8 @@ def _releases() -> list[str]:
 
 
 def _way(wanted: Build, specifier: str, setting: Setting, *, chosen: bool = False) -> Way:
-    cuda, requirement = wanted.cuda or "", f"jax[cuda{wanted.cuda}]{specifier}"
+    cuda = wanted.cuda or ""
+    requirement = f"jax[cuda{wanted.cuda}]{specifier}"
     limits = cudnn.limit(cuda, setting.capabilities)
     if wanted.cudnn and cudnn.major(wanted.cudnn) == "8":  # the first extras set no upper bound, and would bring 9
         limits = (f"{cudnn.wheel(cuda)}{cudnn.accepted(wanted.cudnn)}",)
@@ -168,10 +233,11 @@ def _way(wanted: Build, specifier: str, setting: Setting, *, chosen: bool = Fals
 
 
 def _has_ptxas(installed: Iterable[str]) -> bool:
+    if any(name.startswith("nvidia-cuda-nvcc") for name in installed):
+        return True
+    if "xla_gpu_cuda_data_dir" in os.environ.get("XLA_FLAGS", ""):
+        return True
     roots = [os.environ.get(name, "") for name in ("CUDA_HOME", "CUDA_ROOT", "CUDA_DIR", "CUDA_PATH", "CONDA_PREFIX")]
-    folders = [os.path.join(root, "bin") for root in [*filter(None, roots), "/usr/local/cuda", "/opt/cuda"]]
-    return (
-        any(name.startswith("nvidia-cuda-nvcc") for name in installed)
-        or "xla_gpu_cuda_data_dir" in os.environ.get("XLA_FLAGS", "")
-        or bool(shutil.which("ptxas") or shutil.which("ptxas", path=os.pathsep.join(folders)))
-    )
+    roots += ["/usr/local/cuda", "/opt/cuda"]
+    folders = [os.path.join(root, "bin") for root in roots if root]
+    return bool(shutil.which("ptxas") or shutil.which("ptxas", path=os.pathsep.join(folders)))

@@ -10,7 +10,9 @@ LOADED_BY_NAME = ("cudart", "cublas", "cufft", "cusolver", "cusparse", "cudnn")
 def assigned(name: str, source: str) -> str | None:
     """Find the value given to `name` in Python source, a C header or a list of pairs."""
     found = re.search(rf"""\b{name}\b(?::[^=\n]*=|'?[ \t]*[=,:]|[ \t])[ \t]*["']?([\w.+]*)""", source)
-    return found[1] if found and found[1] not in ("", "None") else None
+    if not found or found[1] in ("", "None"):
+        return None
+    return found[1]
 
 
 def lowest_cudnn(distribution: Distribution) -> str | None:

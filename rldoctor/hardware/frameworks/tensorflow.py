@@ -28,8 +28,7 @@ class TensorFlow(Framework):
 
     def read(self, installation: Installation) -> Linkage:
         files = installation.present["tensorflow"]
-        path = next(filter(peek, files.paths_ending("python/platform/build_info.py")), "")
-        info = peek(path) if path else ""
+        path, info = _first_with_text(files, "python/platform/build_info.py")
         build = Build("tensorflow", files.facts.name, files.facts.version, "unknown", evidence=path)
         if assigned("is_rocm_build", info) == "True":
             build.accelerator = "rocm"
@@ -37,7 +36,9 @@ class TensorFlow(Framework):
             build.accelerator = "metal"
         elif flag := assigned("is_cuda_build", info):
             build.accelerator = "cuda" if flag == "True" else "cpu"
-        return _read_cuda(build, info, installation) if build.accelerator == "cuda" else Linkage(build, files.facts)
+        if build.accelerator == "cuda":
+            return _read_cuda(build, info, installation)
+        return Linkage(build, files.facts)
 
     def forecast(self, distribution: Distribution, order: Order, snapshot: Snapshot) -> Build:
         build = Build("tensorflow", distribution.name, distribution.version, "unknown")
@@ -45,14 +46,16 @@ class TensorFlow(Framework):
         if row and order.variant != "conda" and not snapshot.interpreter.linux_on_arm:
             with_gpu = gpu_distribution(row, snapshot.interpreter)
             if with_gpu and build.distribution in (with_gpu, "tensorflow-gpu"):
-                build.accelerator, build.kernels = "cuda", list(row.kernels)
-                build.cuda, build.cudnn = row.cuda, row.cudnn
+                build.accelerator = "cuda"
+                build.kernels = list(row.kernels)
+                build.cuda = row.cuda
+                build.cudnn = row.cudnn
             else:
                 build.accelerator = "cpu"
         return build
 
     def published(self, build: Build, setting: Setting) -> list[Build]:
-        """Only those of the same major release, since code for TensorFlow 1 does not run on 2."""
+        """List only the builds of the same major release, since code for TensorFlow 1 does not run on 2."""
         major, minor = (*numbers(build.version), 0, 0)[:2]
         builds = []
         for row in sorted(table(TensorFlowBuild), key=lambda row: abs(numbers(row.release)[1] - minor)):
@@ -80,7 +83,9 @@ class TensorFlow(Framework):
         if note:
             return advice(f"use Python 3.10 with tensorflow<2.11{note}")
         known_to_fail = any(ptx_fault("tensorflow", build.version, sm) for sm in setting.capabilities)
-        return advice(_ELSEWHERE) if known_to_fail or setting.python.linux_on_arm else None
+        if known_to_fail or setting.python.linux_on_arm:
+            return advice(_ELSEWHERE)
+        return None
 
     def releases_for_cudnn(self, build: Build, setting: Setting, fitting: list[Build], cudnn_range: str) -> list[Way]:
         for wanted in fitting:
@@ -97,7 +102,8 @@ class TensorFlow(Framework):
     ) -> Way | None:
         for wanted in fitting:
             runtime = cuda_files(wanted.cuda or "", wanted.cudnn)["cudart"]
-            if (runtime.windows_file if setting.python.windows else runtime.linux_file) in runtimes:
+            runtime_file = runtime.windows_file if setting.python.windows else runtime.linux_file
+            if runtime_file in runtimes:
                 remedy = self.way_to(wanted, build, setting).remedy
                 return Way(f"move to {remedy.require[0]}, which fits the CUDA {wanted.cuda} here", remedy)
         return None
@@ -111,35 +117,65 @@ def gpu_distribution(row: TensorFlowBuild, python: Interpreter) -> str:
 
 
 def _read_cuda(build: Build, info: str, installation: Installation) -> Linkage:
-    files, row = installation.present["tensorflow"], tensorflow_row(build.version)
-    config, header = _text(files, "/cuda_config.h"), _text(files, "/cudnn_version.h")
-    # Windows builds give versions in the form "64_112", and have named the wrong DLLs.
-    stated = [assigned("cuda_version", info), assigned("TF_CUDA_VERSION", config), row and row.cuda]
-    build.cuda = next((minor_release(each) for each in stated if each and "." in each), None)
-    major, minor = assigned("CUDNN_MAJOR", header), assigned("CUDNN_MINOR", header)
-    if major and minor:
-        build.cudnn = f"{major}.{minor}"
-    else:
-        build.cudnn = row.cudnn if row else lowest_cudnn(files.facts)
+    files = installation.present["tensorflow"]
+    row = tensorflow_row(build.version)
+    _, config = _first_with_text(files, "/cuda_config.h")
+    build.cuda = _cuda_version(info, config, row)
+    build.cudnn = _cudnn_version(files, row)
     build.kernels = re.findall(r"\b(?:sm|compute)_\d+", info) or installation.kernels(
         files.binary("libtensorflow_cc.so"), files.binary("_pywrap_tensorflow_internal")
     )
     if not build.kernels and row and tables_describe(files.facts):
         build.kernels = list(row.kernels)
     libraries = (*LOADED_BY_NAME, "curand") if numbers(build.version) < _FIRST_WITHOUT_CURAND else LOADED_BY_NAME
-    sonames = {name: version for name in libraries if (version := assigned(f"TF_{name.upper()}_VERSION", config))}
+    sonames = {}
+    for name in libraries:
+        version = assigned(f"TF_{name.upper()}_VERSION", config)
+        if version:
+            sonames[name] = version
     caller = files.binary("libtensorflow_framework.so", "_pywrap_tensorflow_internal")
     return Linkage(build, files.facts, caller, libraries, sonames=sonames)
 
 
-def _text(files: Files, ending: str) -> str:
-    return next(filter(None, map(peek, files.paths_ending(ending))), "")
+def _cuda_version(info: str, config: str, row: TensorFlowBuild | None) -> str | None:
+    # Windows builds give versions in the form "64_112", and have named the wrong DLLs.
+    stated = [assigned("cuda_version", info), assigned("TF_CUDA_VERSION", config)]
+    if row:
+        stated.append(row.cuda)
+    for version in stated:
+        if version and "." in version:
+            return minor_release(version)
+    return None
+
+
+def _cudnn_version(files: Files, row: TensorFlowBuild | None) -> str | None:
+    _, header = _first_with_text(files, "/cudnn_version.h")
+    major = assigned("CUDNN_MAJOR", header)
+    minor = assigned("CUDNN_MINOR", header)
+    if major and minor:
+        return f"{major}.{minor}"
+    if row:
+        return row.cudnn
+    return lowest_cudnn(files.facts)
+
+
+def _first_with_text(files: Files, ending: str) -> tuple[str, str]:
+    """Return the path and the text of the first file with that ending that has any. Both are empty if none has."""
+    for path in files.paths_ending(ending):
+        text = peek(path)
+        if text:
+            return path, text
+    return "", ""
 
 
 def _way(wanted: Build, build: Build, setting: Setting, *, with_wheels: bool) -> Way:
     name = wanted.distribution
-    requirement = f"{name}{'[and-cuda]' if with_wheels else ''}=={wanted.version}"
-    limits = cudnn.limit(wanted.cuda or "", setting.capabilities) if with_wheels else ()
+    if with_wheels:
+        requirement = f"{name}[and-cuda]=={wanted.version}"
+        limits = cudnn.limit(wanted.cuda or "", setting.capabilities)
+    else:
+        requirement = f"{name}=={wanted.version}"
+        limits = ()
     remedy = Remedy(
         require=(requirement, *limits),
         remove=(build.distribution,) if name != build.distribution else (),

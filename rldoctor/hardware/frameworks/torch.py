@@ -32,7 +32,8 @@ class Torch(Framework):
     name = "torch"
 
     def read(self, installation: Installation) -> Linkage:
-        torch, python = installation.present["torch"], installation.interpreter
+        torch = installation.present["torch"]
+        python = installation.interpreter
         path = torch.path("torch/version.py")
         source = re.sub(r"(?m)^__all__.*", "", peek(path))
         build = Build("torch", torch.facts.name, torch.facts.version, "cpu" if source else "unknown", evidence=path)
@@ -44,43 +45,63 @@ class Torch(Framework):
             build.accelerator = "metal"
         elif cuda := assigned("cuda", source):
             caller = torch.binary("libtorch_cuda_cu.so", "libtorch_cuda.so", "torch_cuda.dll", "libtorch.so")
-            build.accelerator, build.cuda = "cuda", cuda
-            build.kernels, build.cudnn = installation.kernels(caller), lowest_cudnn(torch.facts)
+            build.accelerator = "cuda"
+            build.cuda = cuda
+            build.kernels = installation.kernels(caller)
+            build.cudnn = lowest_cudnn(torch.facts)
             if not build.kernels and tables_describe(torch.facts):
-                rows = torch_rows(build.version, arm=python.linux_on_arm)
-                build.kernels = next((list(row.kernels) for row in rows if variant_cuda(row.variant) == cuda), [])
+                build.kernels = _listed_kernels(build.version, cuda, python)
             return Linkage(build, torch.facts, caller, loader_source=peek(torch.path("torch/__init__.py")))
         return Linkage(build, torch.facts)
 
     def forecast(self, distribution: Distribution, order: Order, snapshot: Snapshot) -> Build:
         python = snapshot.interpreter
         build = Build("torch", distribution.name, distribution.version, "unknown")
-        variant = build.version.partition("+")[2] or order.variant or ("cpu" if python.windows else "")
-        rows = torch_rows(build.version, arm=python.linux_on_arm)
-        row = next((row for row in rows if (row.variant == variant if variant else row.on_pypi)), None)
+        variant = build.version.partition("+")[2] or order.variant or ""
+        if not variant and python.windows:
+            variant = "cpu"
+        row = _listed_build(build.version, variant, python)
         if row:
-            build.accelerator, build.cuda, build.kernels = "cuda", variant_cuda(row.variant), list(row.kernels)
+            build.accelerator = "cuda"
+            build.cuda = variant_cuda(row.variant)
+            build.kernels = list(row.kernels)
             build.cudnn = row.cudnn or None
-        elif variant.startswith(("rocm", "xpu")):
-            build.accelerator = "rocm" if variant.startswith("rocm") else "xpu"
-        elif variant[2:].isdigit():
-            build.accelerator, build.cuda = "cuda", variant_cuda(variant)
+        elif variant.startswith("rocm"):
+            build.accelerator = "rocm"
+        elif variant.startswith("xpu"):
+            build.accelerator = "xpu"
+        elif variant[2:].isdigit():  # such as cu126
+            build.accelerator = "cuda"
+            build.cuda = variant_cuda(variant)
         elif variant == "cpu" or (not variant and python.linux_on_arm and torch_rows(build.version)):
             build.accelerator = "cpu"
-        elif early := next((row for row in table(EarlyTorch) if covers(row.releases, build.version)), None):
-            build.accelerator, build.cuda = "cuda", early.newest_cuda if variant == "conda" else early.pypi_cuda
+        elif early := _early_release(build.version):
+            build.accelerator = "cuda"
+            build.cuda = early.newest_cuda if variant == "conda" else early.pypi_cuda
         return build
 
     def published(self, build: Build, setting: Setting) -> list[Build]:
-        """Within each release PyPI's build comes first. Within its own minor release, torch keeps its patch number."""
+        """List the builds, those of the nearest release first.
+
+        Within each release PyPI's build comes first. Within its own minor release, torch keeps its patch number.
+        """
         python = setting.python
         releases = list(dict.fromkeys(numbers(row.release)[:2] for row in table(TorchBuild)))
-        here = sum(release < numbers(build.version)[:2] for release in releases) if build.version else len(releases)
+        own_minor = numbers(build.version)[:2]
+        if build.version:
+            here = sum(release < own_minor for release in releases)
+        else:
+            here = len(releases)
+
+        def nearness(row: TorchBuild) -> tuple[int, bool]:
+            position = releases.index(numbers(row.release)[:2])
+            return abs(position - here), not row.on_pypi
+
         rows = [row for row in reversed(torch_builds(python.linux_on_arm)) if _is_published_for(row, setting)]
-        rows.sort(key=lambda row: (abs(releases.index(numbers(row.release)[:2]) - here), not row.on_pypi))
+        rows.sort(key=nearness)
         builds = []
         for row in rows:
-            is_same_minor = numbers(build.version)[:2] == numbers(row.release)[:2]
+            is_same_minor = numbers(row.release)[:2] == own_minor
             version = public(build.version) if is_same_minor else row.release
             if python.windows or not row.on_pypi:
                 version += f"+{row.variant}"
@@ -96,9 +117,14 @@ class Torch(Framework):
 
     def replacement(self, build: Build, setting: Setting, fitting: list[Build]) -> Fix | None:
         sharing = [other for other in setting.snapshot.builds if other is not build and cudnn.comes_from_wheel(other)]
-        agreeing = [torch for torch in fitting if all(_can_share(torch, other) for other in sharing)]
-        if ways := self._nearest_ways(agreeing or fitting, build, setting):
-            return repair(ways[0].summary, *(way.remedy for way in ways))
+        agreeing = []
+        for torch in fitting:
+            if all(_can_share(torch, other) for other in sharing):
+                agreeing.append(torch)
+        ways = self._nearest_ways(agreeing or fitting, build, setting)
+        if ways:
+            remedies = [way.remedy for way in ways]
+            return repair(ways[0].summary, *remedies)
         if any(map(is_jetson, setting.capabilities)):
             return advice(
                 "install NVIDIA's torch for your JetPack release; PyTorch's own wheels have no Jetson kernels"
@@ -118,6 +144,33 @@ class Torch(Framework):
         on_pypi = [build for build in builds if "+" not in build.version]
         offered = [*builds[:_CANDIDATES_OF_EACH_KIND], *on_pypi[:_CANDIDATES_OF_EACH_KIND]]
         return [self.way_to(build, installed, setting) for build in builds if build in offered]
+
+
+def _listed_kernels(version: str, cuda: str, python: Interpreter) -> list[str]:
+    """Give the kernels that the table lists for that release's build for that CUDA."""
+    for row in torch_rows(version, arm=python.linux_on_arm):
+        if variant_cuda(row.variant) == cuda:
+            return list(row.kernels)
+    return []
+
+
+def _listed_build(version: str, variant: str, python: Interpreter) -> TorchBuild | None:
+    for row in torch_rows(version, arm=python.linux_on_arm):
+        if _is_variant(row, variant):
+            return row
+    return None
+
+
+def _is_variant(row: TorchBuild, variant: str | None) -> bool:
+    """Tell whether the row is of that variant. No variant means PyPI's build."""
+    return row.variant == variant if variant else row.on_pypi
+
+
+def _early_release(version: str) -> EarlyTorch | None:
+    for row in table(EarlyTorch):
+        if covers(row.releases, version):
+            return row
+    return None
 
 
 def _is_published_for(row: TorchBuild, setting: Setting) -> bool:
@@ -149,11 +202,13 @@ def companion_releases(name: str) -> dict[str, list[TorchBuild]]:
 
 def companions_for(release: str, variant: str | None, setting: Setting) -> Remedy:
     """Require the installed companions in the builds that go with that torch. No variant means PyPI's build."""
-    rows = sorted(torch_rows(release), key=lambda row: row.variant != variant if variant else not row.on_pypi)
+    rows = sorted(torch_rows(release), key=lambda row: not _is_variant(row, variant))
     untagged = variant and setting.python.linux_on_arm and not has_tagged_companions(release)
-    require, reinstall = [], []
+    require = []
+    reinstall = []
     for name in COMPANIONS:
-        installed, listed = setting.packages.by_name.get(name), getattr(rows[0], name) if rows else ""
+        installed = setting.packages.by_name.get(name)
+        listed = getattr(rows[0], name) if rows else ""
         if not installed or not listed:
             continue
         if release == rows[0].release:
@@ -171,16 +226,19 @@ def companions_for(release: str, variant: str | None, setting: Setting) -> Remed
 
 
 def has_torchs_tag(companion: str, version: str, torch_release: str, python: Interpreter) -> bool:
-    """Whether PyTorch's indexes give this torchvision or torchaudio a tag such as +cu126, as they do its torch."""
+    """Tell whether PyTorch's indexes give this torchvision or torchaudio a tag such as +cu126, like its torch."""
     if python.linux_on_arm and not has_tagged_companions(torch_release):
         return False
     return companion != "torchaudio" or numbers(version) >= _FIRST_TORCHAUDIO_WITH_CUDA
 
 
 def _goes_with(companion: Distribution, listed: str, release: str, setting: Setting) -> bool:
-    needs = [need for need in setting.packages.needs[companion.name] if need.name == "torch"]
-    wanted = [public(clause.version) for need in needs for clause in need.specifier if clause.operator == "=="]
-    return minor_release(companion.version) == minor_release(listed) and set(wanted) <= {release}
+    """Tell whether an installed companion is of the listed minor release, and pins no torch but that release."""
+    pinned: set[str] = set()
+    for need in setting.packages.needs[companion.name]:
+        if need.name == "torch":
+            pinned.update(public(clause.version) for clause in need.specifier if clause.operator == "==")
+    return minor_release(companion.version) == minor_release(listed) and pinned <= {release}
 
 
 def _exactly(name: str, release: str, variant: str | None) -> str:
