@@ -15,10 +15,14 @@ _SECOND = 10**9
 def find_witnesses(prefix: str, metadata: "list[str]") -> "list[Witness]":
     """Choose what an installer makes on the spot. Most files are links to its cache, and have the cache's age."""
     marks = [os.path.join(prefix, "pyvenv.cfg"), *glob.glob(os.path.join(glob.escape(prefix), "conda-meta", "*.json"))]
-    links = filter(os.path.islink, glob.glob(os.path.join(glob.escape(prefix), "bin", "python*")))
+    for path in glob.glob(os.path.join(glob.escape(prefix), "bin", "python*")):
+        if os.path.islink(path):
+            marks.append(path)
     inside = os.path.join(canonical(prefix), "")
-    folders = (path for path in metadata if os.path.isdir(path) and canonical(path).startswith(inside))
-    return [Witness(path, os.lstat(long(path)).st_mtime_ns) for path in [*marks, *links, *folders] if exists(path)]
+    for path in metadata:
+        if os.path.isdir(path) and canonical(path).startswith(inside):
+            marks.append(path)
+    return [Witness(path, os.lstat(long(path)).st_mtime_ns) for path in marks if exists(path)]
 
 
 def is_same_environment(journal: Journal) -> bool:
@@ -27,12 +31,15 @@ def is_same_environment(journal: Journal) -> bool:
         return _predates(journal)
     if any(map(_survives, journal.witnesses)):
         return True
-    touched = {canonical(each) for each in _touched(journal)}
+    touched = {canonical(folder) for folder in _touched(journal)}
     return all(canonical(witness.path) in touched for witness in journal.witnesses)  # then nothing is left to tell by
 
 
 def _survives(witness: Witness) -> bool:
-    """An archive or a container's layer keeps only whole seconds."""
+    """Say whether the witness is still there, with its time.
+
+    An archive or a container's layer keeps only whole seconds.
+    """
     times = (witness.modified_ns, witness.modified_ns // _SECOND * _SECOND)
     return exists(witness.path) and os.lstat(long(witness.path)).st_mtime_ns in times
 
@@ -43,7 +50,10 @@ def _touched(journal: Journal) -> "set[str]":
 
 
 def _predates(journal: Journal) -> bool:
-    """A journal with no witnesses can belong only to an environment that is older than it."""
+    """Say whether the environment is older than the journal.
+
+    A journal with no witnesses can belong only to such an environment.
+    """
     started = calendar.timegm(time.strptime(journal.started[:19], "%Y-%m-%dT%H:%M:%S"))
     witnesses = find_witnesses(journal.roots[0], journal.present)
     return not witnesses or any(witness.modified_ns // _SECOND <= started for witness in witnesses)
@@ -53,21 +63,23 @@ def lost_originals(journal: Journal, *, finished: bool) -> "list[str]":
     """List the files that can't be put back. Those of an unfinished repair may still, or again, be in their place."""
     earliest = {entry.file.path: entry for entry in reversed(list(journal.entries()))}
     reinstalled = bool(later_releases(journal))
-    return [
-        path
-        for path, entry in earliest.items()
-        if entry.file.existed and "__pycache__" not in path
-        if not _is_backed_up(entry) and (finished or not _is_in_place(entry, reinstalled=reinstalled))
-    ]
+    lost = []
+    for path, entry in earliest.items():
+        if not entry.file.existed or "__pycache__" in path or _is_backed_up(entry):
+            continue
+        if finished or not _is_in_place(entry, reinstalled=reinstalled):
+            lost.append(path)
+    return lost
 
 
 def _is_backed_up(entry: Entry) -> bool:
-    backup, original = stamp(entry.backup), entry.file.before
+    backup = stamp(entry.backup)
+    original = entry.file.before
     return backup is not None and (original is None or backup.size == original.size)
 
 
 def _is_in_place(entry: Entry, *, reinstalled: bool) -> bool:
-    """Whether the file at the path is the original, perhaps edited since, and not the repair's or an installer's."""
+    """Say whether the file at the path is the original, perhaps edited, and not the repair's or an installer's."""
     found = stamp(entry.file.path)
     if found is None or exists(entry.backup):
         return False
@@ -104,12 +116,17 @@ def later_releases(journal: Journal) -> "list[str]":
     if any(step.whole for step in journal.steps):  # conda was stopped, and what it brought is not on record
         return []
     known = known_metadata(journal)
-    found = {path for root in journal.roots for path in glob.glob(os.path.join(glob.escape(root), "*-info"))}
+    found = set()
+    for root in journal.roots:
+        found.update(glob.glob(os.path.join(glob.escape(root), "*-info")))
     return sorted(path for path in found if _name(path) in journal.before and canonical(path) not in known)
 
 
 def _name(metadata: str) -> str:
-    return re.sub(r"[_.]+", "-", os.path.splitext(os.path.basename(metadata))[0].partition("-")[0]).lower()
+    """Give the normalised name in a metadata folder's path: ale-py for ale_py-0.8.1.dist-info."""
+    stem = os.path.splitext(os.path.basename(metadata))[0]
+    name = stem.partition("-")[0]
+    return re.sub(r"[_.]+", "-", name).lower()
 
 
 def obstacle(journal: Journal, *, finished: bool, force: bool = False) -> "str | None":
@@ -122,7 +139,9 @@ def obstacle(journal: Journal, *, finished: bool, force: bool = False) -> "str |
             f"the backup in {journal.store} is incomplete: it cannot give back {lost[0]}; `rldoctor undo --prune` "
             "gives the backup up, and `rldoctor fix` then mends what is damaged"
         )
-    changed = [] if force else changed_since(journal, finished=finished) or later_releases(journal)
+    if force:
+        return None
+    changed = changed_since(journal, finished=finished) or later_releases(journal)
     if changed:
         count = "1 file" if len(changed) == 1 else f"{len(changed):,} files"
         return f"{count} changed after the repair, such as {changed[0]}; `rldoctor undo --force` sets such files aside"

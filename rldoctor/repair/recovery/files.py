@@ -34,7 +34,9 @@ def long(path: str) -> str:
     if sys.platform != "win32" or path.startswith("\\\\?\\"):
         return path
     path = os.path.abspath(path)
-    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+    if path.startswith("\\\\"):  # a network share
+        return "\\\\?\\UNC" + path[1:]
+    return "\\\\?\\" + path
 
 
 def canonical(path: str) -> str:
@@ -51,7 +53,7 @@ def is_folder(path: str) -> bool:
 
 
 def stamp(path: str) -> "Stamp | None":
-    """Give None unless there is a file or a link."""
+    """Give the stamp of a file or a link, and None for anything else."""
     if not os.path.islink(long(path)) and not os.path.isfile(long(path)):
         return None
     found = os.lstat(long(path))
@@ -59,8 +61,12 @@ def stamp(path: str) -> "Stamp | None":
 
 
 def move(source: str, target: str) -> None:
-    """`target` appears whole or not at all. No existing file is written into: installers hard-link them to caches."""
-    source, target = long(source), long(target)
+    """Move a file so that `target` appears whole or not at all.
+
+    No existing file is written into: installers hard-link them to caches.
+    """
+    source = long(source)
+    target = long(target)
     os.makedirs(os.path.dirname(target), exist_ok=True)
     try:
         os.replace(source, target)
@@ -84,17 +90,23 @@ def copy(source: str, target: str) -> None:
 
 
 def files_under(folder: str) -> "Iterator[str]":
-    """Links count as files, and are not followed."""
+    """Give every file below the folder. Links count as files, and are not followed."""
     for entry in list(os.scandir(long(folder))):
         path = os.path.join(folder, entry.name)
-        yield from files_under(path) if entry.is_dir(follow_symlinks=False) else [path]
+        if entry.is_dir(follow_symlinks=False):
+            yield from files_under(path)
+        else:
+            yield path
 
 
 def condas_files(prefix: str) -> "Iterator[str]":
     """List all that conda could change. A base environment also holds other environments, and the package cache."""
     for name in sorted(set(os.listdir(prefix)) - {"envs", "pkgs"}):
         path = os.path.join(prefix, name)
-        yield from (each for each in ([path] if stamp(path) else files_under(path)) if "__pycache__" not in each)
+        files = [path] if stamp(path) else files_under(path)
+        for file in files:
+            if "__pycache__" not in file:
+                yield file
 
 
 def tidy(paths: "Iterable[str]", keep: "list[str]") -> None:

@@ -70,8 +70,13 @@ class Journal(NamedTuple):
         return os.path.join(self.store, str(number))
 
     def entries_of(self, number: int) -> "list[Entry]":
-        step, folder = self.steps[number], self.backups_of(number)
-        return [Entry(step, file, os.path.join(folder, str(index))) for index, file in enumerate(step.files) if file]
+        step = self.steps[number]
+        folder = self.backups_of(number)
+        entries = []
+        for index, file in enumerate(step.files):
+            if file:
+                entries.append(Entry(step, file, os.path.join(folder, str(index))))
+        return entries
 
     def entries(self) -> "Iterator[Entry]":
         for number in range(len(self.steps)):
@@ -119,8 +124,14 @@ def _journal(stored: "dict[str, Any]") -> Journal:
         present=_texts(stored["present"]),
         system=_texts(stored["system"]),
         steps=[_step(step) for step in stored["steps"]],
-        witnesses=None if witnesses is None else [Witness(_text(path), int(time)) for path, time in witnesses],
+        witnesses=_witnesses(witnesses),
     )
+
+
+def _witnesses(stored: "list[Any] | None") -> "list[Witness] | None":
+    if stored is None:
+        return None
+    return [Witness(_text(path), int(time)) for path, time in stored]
 
 
 def _step(stored: "dict[str, Any]") -> Step:
@@ -139,7 +150,9 @@ def _file(stored: "list[Any]", before: "list[int] | None") -> File:
 
 
 def _stamp(stored: "list[int] | None") -> "Stamp | None":
-    return None if stored is None else Stamp(*map(int, stored))
+    if stored is None:
+        return None
+    return Stamp(*map(int, stored))
 
 
 def _text(value: object) -> str:

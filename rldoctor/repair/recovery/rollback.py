@@ -24,8 +24,12 @@ def roll_back(journal: Journal, path: str) -> None:
 
 
 def undo_last_step(journal: Journal, path: str) -> None:
-    """What is on disk decides, so this needs no record of how far the repair or an earlier undo had got."""
-    step, entries = journal.steps[-1], journal.entries_of(len(journal.steps) - 1)
+    """Put back the files of the journal's last step, and drop that step.
+
+    What is on disk decides, so this needs no record of how far the repair or an earlier undo had got.
+    """
+    step = journal.steps[-1]
+    entries = journal.entries_of(len(journal.steps) - 1)
     placed = {entry.file.path: entry.file.after for entry in entries}
     backups = {entry.file.path: entry.backup for entry in entries if entry.file.existed and exists(entry.backup)}
     if step.whole:  # Every file that was there is listed, and conda writes only in these folders.
@@ -36,7 +40,8 @@ def undo_last_step(journal: Journal, path: str) -> None:
     leaving = added + list(backups)
     for file in leaving:
         if stamp(file):
-            _discard(file, journal, [placed.get(file), stamp(backups[file]) if file in backups else None])
+            backed_up = stamp(backups[file]) if file in backups else None
+            _discard(file, journal, [placed.get(file), backed_up])
         if exists(file + PARTIAL):
             os.remove(long(file + PARTIAL))
     tidy(leaving, journal.roots)
@@ -52,7 +57,10 @@ def undo_last_step(journal: Journal, path: str) -> None:
 
 
 def _discard(path: str, journal: Journal, known: "list[Stamp | None]") -> None:
-    """Bytecode is deleted, as is what the repair put there or has a backup of. The rest may be the user's own."""
+    """Delete a file, or set it aside.
+
+    Bytecode is deleted, as is what the repair put there or has a backup of. The rest may be the user's own.
+    """
     if stamp(path) not in known and os.path.basename(os.path.dirname(path)) != "__pycache__":
         place = os.path.join(journal.set_aside, os.path.splitdrive(path)[1].lstrip("/\\"))
         while exists(place):
@@ -66,7 +74,7 @@ def _discard(path: str, journal: Journal, known: "list[Stamp | None]") -> None:
 
 
 def main(active: str) -> None:
-    """This is what the undo.py beside a journal runs."""
+    """Roll back the interrupted repair. This is what the undo.py beside a journal runs."""
     if not os.path.exists(active):
         sys.exit("No repair was interrupted.")
     try:
