@@ -42,7 +42,8 @@ def choose(snapshot: Snapshot, base: Remedy, so_far: Versions, remedies: Iterabl
             continue
         outcome = _attempt(snapshot, base, so_far, remedy)
         if not isinstance(outcome, Refusal):
-            return Choice(remedy, outcome, refusals[0].reason if refusals else None)
+            passed_over = refusals[0].reason if refusals else None
+            return Choice(remedy, outcome, passed_over)
         if outcome.index_is_down:
             return outcome
         debug(f"passed over the remedy {listed(remedy.require) or remedy}: {outcome.reason}")
@@ -51,8 +52,10 @@ def choose(snapshot: Snapshot, base: Remedy, so_far: Versions, remedies: Iterabl
 
 
 def _attempt(snapshot: Snapshot, base: Remedy, so_far: Versions, remedy: Remedy) -> Versions | Refusal:
+    """Resolve the remedy together with `base`, or say why it cannot be had."""
     together = merged(base, remedy)
-    if obstacle := _obstacle(together, {each.name for each in snapshot.distributions}):
+    obstacle = _obstacle(together, {dist.name for dist in snapshot.distributions})
+    if obstacle:
         return Refusal(obstacle)
     try:
         versions = resolve_remedy(snapshot, together) if remedy.require else so_far
@@ -64,15 +67,21 @@ def _attempt(snapshot: Snapshot, base: Remedy, so_far: Versions, remedy: Remedy)
         return Refusal(f"the package index cannot be used: {error.reason}", index_is_down=True)
     except UvError as error:
         return Refusal(error.reason)
-    fresh = {name: after for name, after in all_changes(snapshot, remedy, versions).items() if name not in so_far}
+    changes = all_changes(snapshot, remedy, versions)
+    fresh = {name: after for name, after in changes.items() if name not in so_far}
     reason = objection(snapshot, fresh, chosen=bool(remedy.option))
-    return Refusal(reason) if reason else versions
+    if reason:
+        return Refusal(reason)
+    return versions
 
 
 def all_changes(snapshot: Snapshot, remedy: Remedy, versions: Versions) -> Versions:
     """Add what the remedy removes or reinstalls to the versions that were resolved for it."""
     installed = snapshot.versions
-    return {**dict.fromkeys(remedy.remove), **{name: installed[name] for name in remedy.reinstall}, **versions}
+    changes: Versions = dict.fromkeys(remedy.remove)
+    for name in remedy.reinstall:
+        changes[name] = installed[name]
+    return changes | versions
 
 
 def objection(snapshot: Snapshot, versions: Versions, *, chosen: bool) -> str | None:
@@ -92,31 +101,43 @@ def objection(snapshot: Snapshot, versions: Versions, *, chosen: bool) -> str | 
 
 
 def conda_spec(snapshot: Snapshot, name: str, after: str | None) -> str | None:
-    """conda changes what it installed, and puts back what pip replaced."""
-    record = next((record for record in snapshot.conda if record.distribution == name), None)
-    if not record or not after:
+    """Give the spec to ask conda for, or None if the change is not conda's to make.
+
+    conda changes what it installed, and puts back what pip replaced.
+    """
+    records = [record for record in snapshot.conda if record.distribution == name]
+    if not records or not after:
         return None
-    condas = [
-        each.version for each in snapshot.distributions if each.name == name and each.installer not in ("pip", "uv")
-    ]
-    if not condas and not (record.version == after and find_conda()):
+    record = records[0]
+    condas_versions = []
+    for dist in snapshot.distributions:
+        if dist.name == name and dist.installer not in ("pip", "uv"):
+            condas_versions.append(dist.version)
+    if not condas_versions and not (record.version == after and find_conda()):
         return None
-    # conda's 2.4.1 may call itself 2.4.1.post300.
-    return f"{record.name}=={record.version if after in condas else after}"
+    if after in condas_versions:  # conda's 2.4.1 may call itself 2.4.1.post300
+        return f"{record.name}=={record.version}"
+    return f"{record.name}=={after}"
 
 
 def _obstacle(remedy: Remedy, installed: set[str]) -> str | None:
-    if bad := [name for name in remedy.reinstall if not is_valid_name(name) or name not in installed]:
-        return f"{bad[0]!r} is not a package's name"
-    if bad := [text for text in remedy.require if not parsed(text)]:
-        return f"{bad[0]!r} is not a requirement"
-    return "no conda, mamba or micromamba is on PATH" if remedy.conda and not find_conda() else None
+    """Say what rules the remedy out before anything is resolved, if anything does."""
+    for name in remedy.reinstall:
+        if not is_valid_name(name) or name not in installed:
+            return f"{name!r} is not a package's name"
+    for text in remedy.require:
+        if not parsed(text):
+            return f"{text!r} is not a requirement"
+    if remedy.conda and not find_conda():
+        return "no conda, mamba or micromamba is on PATH"
+    return None
 
 
 def _why_unresolved(conflict: ConflictError, remedy: Remedy) -> str:
     users_of: dict[str, set[str]] = {}
-    for user, need in conflict.dependencies:
-        user, wheel = re.split(r"[^\w-]", user)[0], re.split(r"[^\w-]", need)[0]
+    for release, need in conflict.dependencies:
+        user = _leading_name(release)
+        wheel = _leading_name(need)
         if wheel.startswith("nvidia-") and user != ROOT:
             users_of.setdefault(wheel, set()).add(user)
     for wheel, users in users_of.items():
@@ -124,3 +145,7 @@ def _why_unresolved(conflict: ConflictError, remedy: Remedy) -> str:
             return f"{listed(sorted(users))} need different releases of {wheel}, and an environment holds only one"
     proof = conflict.proof.replace(f"{ROOT}==0", "the environment")[:600]
     return f"{listed(remedy.require)} cannot be installed beside the other packages. {proof}"
+
+
+def _leading_name(requirement: str) -> str:
+    return re.split(r"[^\w-]", requirement)[0]

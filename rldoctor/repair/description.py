@@ -28,8 +28,10 @@ class Repair:
 
 
 def describe_plan(diagnosis: Diagnosis, plan: Plan, *, sized: bool = True) -> Report:
-    """`sized` asks the index how large the download is."""
-    report, steps, snapshot = diagnosis.report(), plan.steps(), diagnosis.snapshot
+    """Report the findings with the plan for them. `sized` asks the index how large the download is."""
+    report = diagnosis.report()
+    steps = plan.steps()
+    snapshot = diagnosis.snapshot
     size = _download_bytes(plan, snapshot) if sized else None
     report.findings = [*report.findings, *_declined(plan), *lost_edits(plan, snapshot)]
     report.fields |= {"applied": False, "plan": steps, "commands": as_commands(plan, snapshot), "download_bytes": size}
@@ -41,12 +43,21 @@ def describe_plan(diagnosis: Diagnosis, plan: Plan, *, sized: bool = True) -> Re
 def describe_repair(repair: Repair) -> Report:
     report = repair.after.report()
     report.findings = [*report.findings, *_declined(repair.remaining), *repair.lost_edits]
-    steps = [step for plan in repair.done for step in plan.steps()]
-    cured = [target.id for plan in repair.done for target in plan.targets]
+    steps: list[dict[str, str | None]] = []
+    cured: list[str] = []
+    system_packages: list[str] = []
+    for plan in repair.done:
+        steps += plan.steps()
+        cured += [target.id for target in plan.targets]
+        system_packages += plan.remedy.system
     report.fields |= {"applied": True, "plan": steps, "repaired": cured}
-    system = [package for plan in repair.done for package in plan.remedy.system]
-    undo = f" `rldoctor undo` takes it back{', but for the system packages' if system else ''}."
-    closing = f"Repaired {listed(cured)}.{undo if len(steps) > len(system) else ''} {report.closing}"
+    if len(steps) <= len(system_packages):
+        undo = ""
+    elif system_packages:
+        undo = " `rldoctor undo` takes it back, but for the system packages."
+    else:
+        undo = " `rldoctor undo` takes it back."
+    closing = f"Repaired {listed(cured)}.{undo} {report.closing}"
     return replace(report, tables=[_table(steps)], closing=closing)
 
 
@@ -62,12 +73,19 @@ def _cost(plan: Plan, size: int | None) -> str:
 
 
 def _why_no_plan(findings: list[Finding], plan: Plan) -> str | None:
-    if options := [option for f in findings if f.fix and f.calls_for_repair for option in f.fix.options]:
+    """Explain why nothing is planned, or give None if there is no problem to explain."""
+    options: list[str] = []
+    for finding in findings:
+        if finding.fix and finding.calls_for_repair:
+            options += finding.fix.options
+    if options:
         return f"This needs your decision: add --choose with {' or '.join(map(repr, options))}."
     problems = [finding for finding in findings if finding.severity in ("error", "warning")]
+    if not problems:
+        return None
     declined = [finding for finding, _ in plan.declined]
     reasons = dict.fromkeys(_why_not_repaired(finding, declined=finding in declined) for finding in problems)
-    return f"Nothing to repair automatically. {' '.join(reasons)}" if problems else None
+    return f"Nothing to repair automatically. {' '.join(reasons)}"
 
 
 def _why_not_repaired(finding: Finding, *, declined: bool) -> str:
@@ -87,13 +105,17 @@ def _why_not_repaired(finding: Finding, *, declined: bool) -> str:
 
 
 def _table(steps: list[dict[str, str | None]]) -> list[list[str]]:
-    return [["Step", "What", "Before", "After", "For"], *([value or "" for value in step.values()] for step in steps)]
+    rows = [["Step", "What", "Before", "After", "For"]]
+    for step in steps:
+        rows.append([value or "" for value in step.values()])
+    return rows
 
 
 def _declined(plan: Plan) -> list[Finding]:
-    return [
-        Finding("warning", f"No repair was found for {f.id}", why, id="repair-not-planned") for f, why in plan.declined
-    ]
+    warnings = []
+    for finding, why in plan.declined:
+        warnings.append(Finding("warning", f"No repair was found for {finding.id}", why, id="repair-not-planned"))
+    return warnings
 
 
 def _download_bytes(plan: Plan, snapshot: Snapshot) -> int | None:

@@ -14,9 +14,15 @@ _MOST_HASHED_BYTES = 16 << 20  # a larger file is a compiled library, and hashin
 
 
 def lost_edits(plan: Plan, snapshot: Snapshot) -> list[Finding]:
-    """Ask before the repair. `check` compares only sizes; here the few packages that change are hashed."""
+    """Warn of the edited files that the plan would replace.
+
+    Call it before the repair. `check` compares only sizes; here the few packages that change are hashed.
+    """
     changing = {change.name for change in plan.changes}
-    edited = [path for each in snapshot.distributions if each.name in changing for path in _edited(each, snapshot)]
+    edited = []
+    for distribution in snapshot.distributions:
+        if distribution.name in changing:
+            edited += _edited(distribution, snapshot)
     if not edited:
         return []
     cause = f"{listed(edited)} changed after being installed. Only the repair's backup keeps those edits."
@@ -29,15 +35,30 @@ def _edited(distribution: Distribution, snapshot: Snapshot) -> list[str]:
         return resized
     installed = read_distribution(distribution.metadata)
     differing = [entry for entry in installed.files if _differs(entry, installed)]
-    # Where two distributions claim a file, the other's copy is no edit.
-    rivals = (each for each in snapshot.distributions if each is not distribution and each.metadata and differing)
-    sharing = (read_distribution(each.metadata) for each in rivals if set(each.modules) & set(distribution.modules))
-    theirs = {entry.path for rival in sharing for entry in rival.files if _digest(entry, installed) == entry.digest}
-    return [*resized, *(entry.path for entry in differing if entry.path not in theirs)]
+    if not differing:
+        return list(resized)
+    theirs = _files_of_rivals(distribution, installed, snapshot)
+    rewritten = [entry.path for entry in differing if entry.path not in theirs]
+    return [*resized, *rewritten]
+
+
+def _files_of_rivals(distribution: Distribution, installed: Installed, snapshot: Snapshot) -> set[str]:
+    """Give the paths that hold another distribution's copy. Where two claim a file, the other's copy is no edit."""
+    paths = set()
+    for rival in snapshot.distributions:
+        if rival is distribution or not rival.metadata or set(rival.modules).isdisjoint(distribution.modules):
+            continue
+        for entry in read_distribution(rival.metadata).files:
+            if _digest(entry, installed) == entry.digest:
+                paths.add(entry.path)
+    return paths
 
 
 def _differs(entry: Entry, installed: Installed) -> bool:
-    """conda and the system's packagers rewrite binaries and scripts after RECORD is made, but not Python's source."""
+    """Say whether the file was edited after it was installed.
+
+    conda and the system's packagers rewrite binaries and scripts after RECORD is made, but not Python's source.
+    """
     repackaged = installed.facts.installer in ("conda", "rpm", "debian") and not entry.path.endswith(".py")
     generated = entry.path.startswith("../") or entry.path.endswith(".pyc") or "-info/" in entry.path
     return not repackaged and not generated and _digest(entry, installed) not in (None, entry.digest)
@@ -57,5 +78,8 @@ def _digest(entry: Entry, installed: Installed) -> str | None:
         return None
     digest = hashlib.new(algorithm, data).digest()
     # Some build tools write it in hexadecimal, or with padding.
-    spellings = [base64.urlsafe_b64encode(digest).decode().rstrip("="), base64.urlsafe_b64encode(digest).decode()]
-    return entry.digest if recorded in (*spellings, digest.hex()) else f"{algorithm}={spellings[0]}"
+    padded = base64.urlsafe_b64encode(digest).decode()
+    standard = padded.rstrip("=")
+    if recorded in (standard, padded, digest.hex()):
+        return entry.digest
+    return f"{algorithm}={standard}"

@@ -23,9 +23,8 @@ MOST_RELEASES = 25
 
 def resolve_remedy(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
     """Resolve the remedy. Where it asks for any other release of an extension, pass over those that do not fit."""
-    torch = next((each for each in snapshot.builds if each.framework == "torch"), None)
-    needs = [need for need in map(parsed, remedy.require) if need and {c.operator for c in need.specifier} == {"!="}]
-    sought = {normalised(need.name) for need in needs} & {each.distribution for each in snapshot.extensions}
+    torch = _torch_build(snapshot)
+    sought = _sought_extensions(snapshot, remedy)
     for tried in range(MOST_RELEASES):
         try:
             versions = LeastChange(snapshot, remedy, wheels_only=bool(sought)).resolve()
@@ -35,28 +34,54 @@ def resolve_remedy(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
             raise
         if not torch or torch.distribution in versions:  # there is nothing yet to hold them against
             return versions
-        misfits = [
-            f"{name}!={version}"
-            for name in sorted(sought)
-            if (version := versions.get(name)) and not _fits(name, version, torch, snapshot)
-        ]
+        misfits = []
+        for name in sorted(sought):
+            version = versions.get(name)
+            if version and not _fits(name, version, torch, snapshot):
+                misfits.append(f"{name}!={version}")
         if not misfits:
             return versions
         remedy = replace(remedy, require=(*remedy.require, *misfits))
     raise ConflictError(f"No wheel of {listed(sorted(sought))} that was tried fits {torch}.")
 
 
+def _torch_build(snapshot: Snapshot) -> Build | None:
+    for build in snapshot.builds:
+        if build.framework == "torch":
+            return build
+    return None
+
+
+def _sought_extensions(snapshot: Snapshot, remedy: Remedy) -> set[str]:
+    """Give the installed extensions of which the remedy only rules releases out, with `!=`."""
+    names = set()
+    for text in remedy.require:
+        need = parsed(text)
+        if need and {clause.operator for clause in need.specifier} == {"!="}:
+            names.add(normalised(need.name))
+    return names & {extension.distribution for extension in snapshot.extensions}
+
+
 def _fits(name: str, version: str, torch: Build, snapshot: Snapshot) -> bool:
-    """Unpack that release's wheel into a scratch folder and read it. None of its code is run."""
+    """Say whether that release fits the installed torch and the cards.
+
+    Its wheel is unpacked into a scratch folder and read. None of its code is run.
+    """
     python = snapshot.interpreter
     with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
         arguments = ["--no-deps", "--only-binary=:all:", f"--target={folder}", f"--python={python.executable}"]
         run_uv(["pip", "install", *arguments, "--", f"{name}=={version}"], prefix=python.prefix)
         candidate = read_distribution(glob.glob(os.path.join(glob.escape(folder), "*.dist-info"))[0])
-        installed = next(each for each in snapshot.distributions if each.name == torch.distribution)
+        installed = next(dist for dist in snapshot.distributions if dist.name == torch.distribution)
         libraries = TorchLibraries(installed, torch, Natives(python, [], {}).image, can_find=lambda library: False)
         extension = libraries.read(candidate, candidate.binaries)
     cards = [gpu.sm for gpu in snapshot.driver.gpus if gpu.sm]
-    fault = misfit(extension, version, torch, cards) if extension else None
-    debug(f"{name} {version} {fault.reason if fault else f'fits {torch}' if extension else 'has no compiled part'}")
-    return extension is not None and fault is None
+    if not extension:
+        debug(f"{name} {version} has no compiled part")
+        return False
+    fault = misfit(extension, version, torch, cards)
+    if fault:
+        debug(f"{name} {version} {fault.reason}")
+        return False
+    debug(f"{name} {version} fits {torch}")
+    return True

@@ -43,7 +43,10 @@ class Journals:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """While the lock is held, an active journal is this environment's."""
+        """Keep other rldoctors from changing the environment.
+
+        While the lock is held, an active journal is this environment's.
+        """
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.folder / "lock").acquire(timeout=0)
@@ -66,18 +69,23 @@ class Journals:
         return sorted(self.folder.glob("parked-*.json"))
 
     def last_finished(self) -> Path | None:
-        return next((path for path in reversed(self.finished()) if is_same_environment(read_journal(path))), None)
+        """Give the journal of this environment's latest finished repair, if it has one."""
+        for path in reversed(self.finished()):
+            if is_same_environment(read_journal(path)):
+                return path
+        return None
 
     def is_anothers_active(self) -> bool:
-        """Whether the interrupted repair was made to an environment that stood here earlier."""
+        """Say whether the interrupted repair was made to an environment that stood here earlier."""
         try:
             return not is_same_environment(records.load(str(self.active)))
         except records.UnreadableJournalError:
             return False
 
     def begin(self, snapshot: Snapshot) -> Journal:
-        now, interpreter = datetime.now(timezone.utc), snapshot.interpreter
-        present = [each.metadata for each in snapshot.distributions]
+        now = datetime.now(timezone.utc)
+        interpreter = snapshot.interpreter
+        present = [dist.metadata for dist in snapshot.distributions]
         journal = Journal(
             started=now.isoformat(timespec="seconds"),
             store=str(self._backup_folder(interpreter.prefix) / f"{now:%Y%m%d-%H%M%S-%f}"),
@@ -99,7 +107,8 @@ class Journals:
     def commit(self, journal: Journal) -> None:
         self.save(journal)
         # Numbered, so that a clock that is set back can't reorder them.
-        number = max((int(path.stem.removeprefix("done-")) for path in self.finished()), default=0) + 1
+        taken = [int(path.stem.removeprefix("done-")) for path in self.finished()]
+        number = max(taken, default=0) + 1
         self.active.replace(self.folder / f"done-{number:06d}.json")
 
     def roll_back(self, journal: Journal) -> None:
@@ -125,11 +134,13 @@ class Journals:
 
     def _backup_folder(self, prefix: str) -> Path:
         """Choose a place outside the environment and, if possible, on its file system, where a backup is a rename."""
-        device, beside = os.stat(prefix).st_dev, Path(prefix).parent
+        device = os.stat(prefix).st_dev
+        beside = Path(prefix).parent
         if self.folder.stat().st_dev == device and not is_within(str(self.folder), prefix):
             return self.folder / "backups"
-        usable = beside != Path(prefix) and beside.stat().st_dev == device and os.access(beside, os.W_OK)
-        return beside / ".rldoctor-backups" if usable else self.folder / "backups"
+        if beside != Path(prefix) and beside.stat().st_dev == device and os.access(beside, os.W_OK):
+            return beside / ".rldoctor-backups"
+        return self.folder / "backups"
 
 
 def read_journal(path: Path) -> Journal:

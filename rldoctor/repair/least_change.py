@@ -44,49 +44,72 @@ class LeastChange:
     def __init__(
         self, snapshot: Snapshot, remedy: Remedy, *, only_add: bool = False, wheels_only: bool = False
     ) -> None:
-        self._only_add, self._may_build = only_add, not wheels_only
-        self._python, self._remedy = snapshot.interpreter, remedy
+        self._only_add = only_add
+        self._may_build = not wheels_only
+        self._python = snapshot.interpreter
+        self._remedy = remedy
         usable = [dist for dist in snapshot.distributions if _has_valid_name_and_version(dist)]
         self._before = Packages(usable, self._python.markers)
-        self._installed = Packages((d for d in usable if d.name not in remedy.remove), self._python.markers)
-        self._wanted = [requirement for text in remedy.require if (requirement := parsed(text))]
+        kept = [dist for dist in usable if dist.name not in remedy.remove]
+        self._installed = Packages(kept, self._python.markers)
+        self._wanted: list[Requirement] = []
+        for text in remedy.require:
+            requirement = parsed(text)
+            if requirement:
+                self._wanted.append(requirement)
         self._named = {self._name(requirement) for requirement in self._wanted}
-        parts = {part for name in {*self._named, *remedy.remove} for part in self._parts_of(name)}
+        parts: set[str] = set()
+        for name in {*self._named, *remedy.remove}:
+            parts.update(self._parts_of(name))
         self._pinned_parts = parts - self._named
         self._free = self._named | self._pinned_parts
 
     def resolve(self) -> dict[str, str | None]:
-        """The new version of each distribution that changes; None for one that is no longer needed. Raises UvError."""
+        """Give the new version of each distribution that changes, or raise UvError.
+
+        None stands for one that is no longer needed.
+        """
         with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
             pins = self._search(Path(folder))
-            if known := self._known_needs(pins):
+            known = self._known_needs(pins)
+            if known:
                 self._wanted += known
                 self._free |= {self._name(need) for need in known if self._may_move(self._name(need))}
                 pins = self._search(Path(folder))
-        changes: dict[str, str | None] = {name: pin for name, pin in pins.items() if pin and not self._has(name, pin)}
-        changes |= {self._name(each): _version_in(each.url) for each in self._wanted if each.url}
-        if back := [name for name in self._remedy.remove if name in changes]:
-            raise ConflictError(f"{back[0]} would have to be installed again")
+        changes: dict[str, str | None] = {}
+        for name, pin in pins.items():
+            if pin and not self._has(name, pin):
+                changes[name] = pin
+        for requirement in self._wanted:
+            if requirement.url:
+                changes[self._name(requirement)] = _version_in(requirement.url)
+        for name in self._remedy.remove:
+            if name in changes:
+                raise ConflictError(f"{name} would have to be installed again")
         unneeded = [name for name in self._pinned_parts if name not in pins and is_cuda_part(name)]
         return changes | dict.fromkeys(unneeded)
 
     def _known_needs(self, pins: dict[str, str]) -> list[Requirement]:
-        """What the releases just chosen are known to need, beyond their metadata, and would not get."""
-        before = {name: each.version for name, each in self._installed.by_name.items()}
+        """List what the releases just chosen are known to need, beyond their metadata, and would not get."""
+        before = {name: dist.version for name, dist in self._installed.by_name.items()}
         changed = {name: pin for name, pin in pins.items() if pin and pin != before.get(name)}
         after = before | changed
-        return [
-            Requirement(f"{self._name(need)}{need.specifier}")
-            for _, need, _ in known_needs(changed, self._python.markers)
-            if self._name(need) in after and not allows(need.specifier, after[self._name(need)])
-        ]
+        unmet = []
+        for _, need, _ in known_needs(changed, self._python.markers):
+            name = self._name(need)
+            if name in after and not allows(need.specifier, after[name]):
+                unmet.append(Requirement(f"{name}{need.specifier}"))
+        return unmet
 
     def _has(self, name: str, version: str) -> bool:
         found = self._installed.by_name.get(name)
         return found is not None and Version(found.version) == Version(version)
 
     def _search(self, folder: Path) -> dict[str, str]:
-        """Wheels are preferred: building from source needs a compiler, and runs the package's own code."""
+        """Resolve, and after each conflict set free the packages that uv blames.
+
+        Wheels are preferred: building from source needs a compiler, and runs the package's own code.
+        """
         wheels_only = True
         for _ in range(_MOST_ROUNDS):
             try:
@@ -102,31 +125,37 @@ class LeastChange:
         return self._compile(folder, wheels_only)
 
     def _may_move(self, name: str) -> bool:
-        """A framework changes only when a remedy names it."""
+        """Say whether a held package may be set free. A framework changes only when a remedy names it."""
         found = self._installed.by_name.get(name)
         held = self._only_add or family(name) in (*FRAMEWORKS, "jaxlib", "rldoctor-gpu") or name in self._free
-        return (
-            found is not None and found.from_index and not is_own_build(found) and "+" not in found.version and not held
-        )
+        if found is None or held:
+            return False
+        return found.from_index and not is_own_build(found) and "+" not in found.version
 
     def _name(self, requirement: Requirement) -> str:
         found = self._installed.find(requirement.name)
         return found.name if found else normalised(requirement.name)
 
     def _parts_of(self, name: str) -> set[str]:
-        """What a distribution pins exactly, or takes from NVIDIA, has to move with it. So do jax's compiled halves."""
-        parts, pending = {name}, [name]
+        """Give the installed packages that have to move with a distribution: its parts, and theirs in turn."""
+        parts = {name}
+        pending = [name]
         while pending:
-            whole = pending.pop()
-            found = [n for n in self._installed.by_name if whole == "jax" and n.startswith(("jaxlib", "jax-cuda"))]
-            for need in self._before.needs.get(whole, []):
-                if any(clause.operator == "==" for clause in need.specifier) or is_cuda_part(need.name):
-                    found.append(normalised(need.name))
-            pending += [
-                n for n in found if n in self._installed.by_name and n not in parts and family(n) not in FRAMEWORKS
-            ]
+            for part in self._direct_parts_of(pending.pop()):
+                if part in self._installed.by_name and part not in parts and family(part) not in FRAMEWORKS:
+                    pending.append(part)
             parts.update(pending)
         return parts - {name}
+
+    def _direct_parts_of(self, whole: str) -> list[str]:
+        """List what a distribution pins exactly, or takes from NVIDIA. For jax, list its compiled halves too."""
+        parts = []
+        if whole == "jax":
+            parts = [name for name in self._installed.by_name if name.startswith(("jaxlib", "jax-cuda"))]
+        for need in self._before.needs.get(whole, []):
+            if any(clause.operator == "==" for clause in need.specifier) or is_cuda_part(need.name):
+                parts.append(normalised(need.name))
+        return parts
 
     def _compile(self, folder: Path, wheels_only: bool) -> dict[str, str]:
         """Return the resolved version of each package that is free to move, or "" for one that is held."""
@@ -140,7 +169,8 @@ class LeastChange:
         held += users_constraints(self._python.prefix, lambda name: name in self._free or name not in installed)
 
         # Only direct requirements are resolved to their lowest, so all else hangs from one stub.
-        direct, indirect = [], self._in_step_with_jax()
+        direct = []
+        indirect = self._in_step_with_jax()
         for requirement in self._wanted:
             if requirement.url:
                 direct.append(str(requirement))
@@ -162,35 +192,49 @@ class LeastChange:
         return lock.versions | dict.fromkeys(lock.addresses, "")
 
     def _in_step_with_jax(self) -> list[str]:
-        """jax names its plugin only under an extra, so ask for the extra that is in use."""
+        """Ask for the extra of jax that is in use, since jax names its plugin only under an extra."""
+        if "jax" not in self._named:
+            return []
         majors = plugin_majors(self._installed.by_name)
         with_wheels = any(name.startswith("nvidia-cudnn") for name in self._installed.by_name)
-        return [f"jax[cuda{major}{'' if with_wheels else '-local'}]" for major in majors if "jax" in self._named]
+        suffix = "" if with_wheels else "-local"
+        return [f"jax[cuda{major}{suffix}]" for major in majors]
 
     def _must_rise(self, requirement: Requirement) -> bool:
         found = self._installed.find(requirement.name)
         floors = [str(clause) for clause in requirement.specifier if clause.operator == ">="]
-        return bool(floors) and (
-            not allows(",".join(floors), found.version) if found else requirement.name.startswith("nvidia-cudnn")
-        )
+        if not floors:
+            return False
+        if found:
+            return not allows(",".join(floors), found.version)
+        return requirement.name.startswith("nvidia-cudnn")
 
     def _stood_in_for(self) -> Iterator[tuple[str, str]]:
-        """Absent members of an installed family, so that a requirement on one does not bring it in."""
-        present = {*self._installed.by_name, *(normalised(each.name) for each in self._wanted)}
+        """Give the absent members of an installed family, so that a requirement on one does not bring it in."""
+        present = set(self._installed.by_name)
+        present.update(normalised(requirement.name) for requirement in self._wanted)
         for row in table(StandIn):
             found = self._installed.find(row.distribution)
             if found and row.distribution not in present:
                 yield row.distribution, found.version
 
     def _needs(self, distribution: Distribution) -> Iterator[str]:
-        """Its declared and its known requirements. One that is already broken counts only if the remedy is about it."""
+        """Give its declared and its known requirements.
+
+        One that is already broken counts only if the remedy is about it.
+        """
         for need in [*self._installed.needs[distribution.name], *self._undeclared(distribution)]:
-            name, found = self._name(need), self._installed.find(need.name)
-            if name != distribution.name and (name in self._named or (found and allows(need.specifier, found.version))):
+            name = self._name(need)
+            if name == distribution.name:
+                continue
+            found = self._installed.find(need.name)
+            if name in self._named or (found and allows(need.specifier, found.version)):
                 yield f"{name}{need.specifier}"
 
     def _undeclared(self, distribution: Distribution) -> Iterator[Requirement]:
-        return (need for need in unstated_needs(distribution, self._python.markers) if self._installed.find(need.name))
+        for need in unstated_needs(distribution, self._python.markers):
+            if self._installed.find(need.name):
+                yield need
 
 
 def _has_valid_name_and_version(distribution: Distribution) -> bool:

@@ -10,6 +10,15 @@ from rldoctor.model.snapshot import Snapshot
 from rldoctor.model.torch_indexes import torch_index
 from rldoctor.repair.choice import Refusal, Versions, all_changes, choose, conda_spec
 
+# The fields of a remedy that `Plan.changes` does not cover, and what a step for each is called.
+_OTHER_ACTIONS = {
+    "system": "install on the system",
+    "conda": "install with conda",
+    "delete": "delete",
+    "expose": "put on the DLL path",
+    "variables": "set in this environment",
+}
+
 
 @dataclass(frozen=True)
 class Change:
@@ -26,15 +35,21 @@ class Change:
             return "remove"
         if not self.before:
             return "install"
-        return "reinstall" if self.before == self.after else "replace"
+        if self.before == self.after:
+            return "reinstall"
+        return "replace"
 
     @property
     def pin(self) -> str:
-        """For torch, `==` would also accept a build such as 2.6.0+cpu."""
+        """Give the requirement for exactly this release.
+
+        For torch, `==` would also accept a build such as 2.6.0+cpu.
+        """
         if self.url:
             return f"{self.name} @ {self.url}"
-        exact = self.name.startswith("torch") and "+" not in str(self.after)
-        return f"{self.name}{'===' if exact else '=='}{self.after}"
+        if self.name.startswith("torch") and "+" not in str(self.after):
+            return f"{self.name}==={self.after}"
+        return f"{self.name}=={self.after}"
 
 
 @dataclass
@@ -65,35 +80,38 @@ class Plan:
         return torch_index(self.remedy.torch_variant) if self.remedy.torch_variant else None
 
     def steps(self) -> list[dict[str, str | None]]:
-        def reason(part: str, item: str) -> str:
-            return listed(t.id for t in self.targets if t.fix and any(item in getattr(r, part) for r in t.fix.remedies))
-
-        others = {
-            "system": "install on the system",
-            "conda": "install with conda",
-            "delete": "delete",
-            "expose": "put on the DLL path",
-            "variables": "set in this environment",
-        }
-        rows: list[tuple[str | None, ...]] = [
-            (action, item, None, None, reason(part, item))
-            for part, action in others.items()
-            for item in getattr(self.remedy, part)
-        ]
+        rows: list[tuple[str | None, ...]] = []
+        for part, action in _OTHER_ACTIONS.items():
+            for item in getattr(self.remedy, part):
+                rows.append((action, item, None, None, self._reason_for(part, item)))
         for change in self.changes:
-            action = f"{change.action} with conda" if change.conda_spec else change.action
+            action = change.action
+            if change.conda_spec:
+                action += " with conda"
             rows.append((action, change.name, change.before, change.after, change.reason))
         return [dict(zip(("action", "name", "before", "after", "reason"), row, strict=True)) for row in rows]
+
+    def _reason_for(self, part: str, item: str) -> str:
+        """Name the targets that have a remedy with this item in the field `part`."""
+        ids = []
+        for target in self.targets:
+            if target.fix and any(item in getattr(remedy, part) for remedy in target.fix.remedies):
+                ids.append(target.id)
+        return listed(ids)
 
 
 def make_plan(
     snapshot: Snapshot, findings: list[Finding], choices: Collection[str] = (), spent: Collection[Remedy] = ()
 ) -> Plan:
-    """Each finding adds its first remedy that goes with those already chosen. `spent` ones have failed."""
-    plan, versions, reasons = Plan(), Versions(), dict[str, str]()
+    """Make one plan for all the findings.
+
+    Each finding adds its first remedy that goes with those already chosen. `spent` ones have failed.
+    """
+    plan = Plan()
+    versions: Versions = {}
+    reasons: dict[str, str] = {}
     for finding in findings:
-        offered = [r for r in finding.fix.remedies if r.option is None or r.option in choices] if finding.fix else []
-        offered.sort(key=lambda remedy: remedy.option is None)  # what the user chose comes first
+        offered = _offered(finding, choices)
         remedies = [remedy for remedy in offered if remedy not in spent]
         if not remedies:
             continue
@@ -104,7 +122,8 @@ def make_plan(
         if choice.remedy != offered[0]:
             why = "it was tried, and did not hold" if offered[0] in spent else choice.passed_over
             plan.notes.append(_departure(finding, choice.remedy, why or ""))
-        plan.remedy, versions = merged(plan.remedy, choice.remedy), choice.versions
+        plan.remedy = merged(plan.remedy, choice.remedy)
+        versions = choice.versions
         plan.taken.append(choice.remedy)
         plan.targets.append(finding)
         for name in [*versions, *plan.remedy.remove, *plan.remedy.reinstall]:
@@ -119,13 +138,32 @@ def plan_of(snapshot: Snapshot, finding: Finding, remedy: Remedy, versions: Vers
     return Plan(remedy, _changes(snapshot, remedy, versions, reasons), [finding], [remedy])
 
 
+def _offered(finding: Finding, choices: Collection[str]) -> list[Remedy]:
+    """List the remedies that the user chose, and then those that need no choice."""
+    if not finding.fix:
+        return []
+    chosen = []
+    automatic = []
+    for remedy in finding.fix.remedies:
+        if remedy.option is None:
+            automatic.append(remedy)
+        elif remedy.option in choices:
+            chosen.append(remedy)
+    return chosen + automatic
+
+
 def _changes(snapshot: Snapshot, remedy: Remedy, versions: Versions, reasons: dict[str, str]) -> list[Change]:
     installed = snapshot.versions
-    urls = {normalised(need.name): need.url for need in map(parsed, remedy.require) if need}
-    return [
-        Change(name, installed.get(name), after, reasons[name], conda_spec(snapshot, name, after), urls.get(name))
-        for name, after in sorted(all_changes(snapshot, remedy, versions).items())
-    ]
+    urls = {}
+    for text in remedy.require:
+        need = parsed(text)
+        if need:
+            urls[normalised(need.name)] = need.url
+    changes = []
+    for name, after in sorted(all_changes(snapshot, remedy, versions).items()):
+        spec = conda_spec(snapshot, name, after)
+        changes.append(Change(name, installed.get(name), after, reasons[name], spec, urls.get(name)))
+    return changes
 
 
 def _departure(finding: Finding, taken: Remedy, why: str) -> Finding:

@@ -31,38 +31,58 @@ _PATTERNS = (
 
 
 def relapses(plans: Sequence[Plan], snapshot: Snapshot, *, will_save: bool = False) -> list[Finding]:
-    """With `will_save`, the files that --save is about to put right are left out."""
-    changes = {change.name: change for plan in plans for change in plan.changes}
+    """Report what in the project's files would bring the fault back.
+
+    With `will_save`, the files that --save is about to put right are left out.
+    """
+    changes = {}
+    for plan in plans:
+        changes.update({change.name: change for change in plan.changes})
     if not changes or (snapshot.project and snapshot.project.is_being_set_up):  # a set-up lists its departures itself
         return []
     saving, kept_files = _how_to_save(plans, snapshot)
-    findings, is_advised = {}, will_save
+    findings = {}
+    is_advised = will_save
     for pin in _pins(project_folder(snapshot), snapshot):
         change = changes.get(pin.name)
-        if not change or (allows(pin.specifier, change.after) if change.after else pin.constraint):
+        if not change or _agrees(pin, change):
             continue
         is_kept = Path(pin.location.file).resolve() in kept_files
-        if not (is_kept and will_save):
-            is_advised |= is_kept
-            findings[pin.location] = Finding(
-                "warning",
-                f"{pin.location.file} would bring the fault back",
-                f"Line {pin.location.line} asks for {pin.name}{pin.specifier}.",
-                saving if saving and is_kept else _by_hand(pin, change, snapshot),
-                id="pin-reverts-repair",
-                location=pin.location,
-            )
+        if is_kept and will_save:
+            continue
+        if is_kept:
+            is_advised = True
+        if saving and is_kept:
+            fix = saving
+        else:
+            fix = _by_hand(pin, change, snapshot)
+        findings[pin.location] = Finding(
+            "warning",
+            f"{pin.location.file} would bring the fault back",
+            f"Line {pin.location.line} asks for {pin.name}{pin.specifier}.",
+            fix,
+            id="pin-reverts-repair",
+            location=pin.location,
+        )
     if saving and not is_advised:
         cause = "The project's files do not ask for it, so a fresh install may bring the fault back."
         return [*findings.values(), Finding("info", "The repair is not saved", cause, saving, id="repair-not-saved")]
     return list(findings.values())
 
 
+def _agrees(pin: Pin, change: Change) -> bool:
+    """Say whether installing the pin would leave the change as it is."""
+    if change.after:
+        return allows(pin.specifier, change.after)
+    return pin.constraint  # a constraint does not bring a removed package back
+
+
 def _how_to_save(plans: Sequence[Plan], snapshot: Snapshot) -> tuple[Fix | None, set[Path]]:
     """Give the advice, and the files that following it puts right."""
     try:
         manager = manager_of(snapshot, plans)
-        edits, lines = manager.edits(), manager.lines(windows=snapshot.interpreter.windows)
+        edits = manager.edits()
+        lines = manager.lines(windows=snapshot.interpreter.windows)
         files = {path.resolve() for path in manager.files()}
     except (InstallerError, UsageError, AttributeError, TypeError):  # `check --file` is where a bad file is reported
         return None, set()
@@ -70,14 +90,21 @@ def _how_to_save(plans: Sequence[Plan], snapshot: Snapshot) -> tuple[Fix | None,
         return None, set()
     if lines:
         return advice(f"add --save to `rldoctor fix --apply`, or tell {manager.program} yourself", *lines), files
-    wishes = [f"drop {edit.choice.name}" if edit.choice.removed else f"ask for {edit.requirement}" for edit in edits]
+    wishes = []
+    for edit in edits:
+        if edit.choice.removed:
+            wishes.append(f"drop {edit.choice.name}")
+        else:
+            wishes.append(f"ask for {edit.requirement}")
     return advice(f"add --save to `rldoctor fix --apply`, or {listed(wishes)} in {manager.files()[0].name}"), files
 
 
 def _by_hand(pin: Pin, change: Change, snapshot: Snapshot) -> Fix:
-    """A lock is never edited by hand."""
+    """Advise the user how to put this pin right. A lock is never edited by hand."""
     if not pin.location.file.endswith(".lock"):
-        return advice(f"change it to allow {pin.name} {change.after}" if change.after else "delete that line")
+        if change.after:
+            return advice(f"change it to allow {pin.name} {change.after}")
+        return advice("delete that line")
     if change.after:
         return advice(f"make the project ask for {pin.name}=={change.after}, and have its manager lock it again")
     users = Packages.of(snapshot).dependents(pin.name)
@@ -86,12 +113,13 @@ def _by_hand(pin: Pin, change: Change, snapshot: Snapshot) -> Fix:
 
 
 def _pins(folder: Path, snapshot: Snapshot) -> Iterator[Pin]:
-    """Give those that apply to this environment."""
-    for path in (path for pattern in _PATTERNS for path in sorted(folder.glob(pattern))):
-        try:
-            pins = read_spec(path).pins
-        except UsageError:
-            continue
-        for pin in pins:
-            if pin.applies(snapshot.interpreter.markers):
-                yield pin
+    """Give the pins in the project's files that apply to this environment."""
+    for pattern in _PATTERNS:
+        for path in sorted(folder.glob(pattern)):
+            try:
+                pins = read_spec(path).pins
+            except UsageError:
+                continue
+            for pin in pins:
+                if pin.applies(snapshot.interpreter.markers):
+                    yield pin

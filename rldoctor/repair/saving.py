@@ -30,10 +30,12 @@ class Diff:
         return self.path.suffix == ".lock"
 
     def as_table(self) -> list[list[str]]:
-        """A lock's diff is too long to read. The JSON report has all of it."""
-        changed = sum(line.startswith(("+", "-")) for line in self.lines)
-        rows = [f"{counted(changed, 'line')} added or removed"] if self.is_lock else self.lines
-        return [[self.path.name], *([row] for row in rows)]
+        """Give the diff as one column. A lock's is too long to read, so only the JSON report has all of it."""
+        heading = [self.path.name]
+        if self.is_lock:
+            changed = sum(line.startswith(("+", "-")) for line in self.lines)
+            return [heading, [f"{counted(changed, 'line')} added or removed"]]
+        return [heading] + [[line] for line in self.lines]
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,20 @@ class Saving:
         return [Finding("error", "The repair was not saved", cause, fix, id="save-failed")]
 
     def _closing(self) -> str:
+        if self.failure:
+            return ""
+        if self.declined:
+            return "The project's files were left as they were."
         names = listed(diff.path.name for diff in self.diffs)
-        if self.failure or self.declined:
-            return "" if self.failure else "The project's files were left as they were."
         if not names:
             return "The project's files need no change."
-        return f"Saved in {names}." if self.done else f"--save changes {names}."
+        if self.done:
+            return f"Saved in {names}."
+        return f"--save changes {names}."
 
 
 def check_can_save(snapshot: Snapshot) -> None:
-    """Refuse before anything changes."""
+    """Raise UsageError if --save could not work, so that it is refused before anything changes."""
     try:
         manager = manager_of(snapshot, [])
         manager.declarations()
@@ -91,7 +97,10 @@ def rehearse(snapshot: Snapshot, plans: Sequence[Plan]) -> Saving:
     """Work out the diff, and change nothing."""
     try:
         manager = manager_of(snapshot, plans)
-        return Saving(_diffs(_contents(manager.files()), manager.rehearse()) if manager.edits() else [])
+        if not manager.edits():
+            return Saving()
+        before = _contents(manager.files())
+        return Saving(_diffs(before, manager.rehearse()))
     except InstallerError as error:
         return Saving(failure=str(error))
 
@@ -103,7 +112,7 @@ def save(
     shown: Saving | None,
     confirm: Callable[[Report], bool] | None,
 ) -> Saving:
-    """Make it the transaction's last step. A diff other than the one that was shown is asked about again.
+    """Save the plans as the transaction's last step. A diff other than the one that was shown is asked about again.
 
     A failure takes back only this step: the environment's repair has been proved, and is worth keeping.
     """
@@ -114,10 +123,13 @@ def save(
             return Saving(done=True)
         paths = manager.files()
         before = _contents(paths)
-        edited, declared = {edit.choice.name for edit in manager.edits()}, _read_back(paths[0])
+        edited = {edit.choice.name for edit in manager.edits()}
+        declared = _read_back(paths[0])
         edited |= {choice.conda_name for choice in manager.choices if choice.conda_name}
         transaction.lend_files([str(path.resolve()) for path in paths], manager)
-        if others := {name for name, _ in declared ^ _read_back(paths[0])} - edited:
+        differences = declared ^ _read_back(paths[0])
+        others = {name for name, _ in differences} - edited
+        if others:
             raise InstallerError(f"the edit would also have changed {listed(sorted(others))} in {paths[0].name}")
         outcome = Saving(_diffs(before, _contents(paths)), done=True)
     except (InstallerError, UsageError) as error:
@@ -136,13 +148,17 @@ def earlier_repair(journals: Journals, snapshot: Snapshot) -> Plan:
     """Give the last repair as a plan, so that it can still be saved after it was made."""
     path = journals.last_finished()
     before = read_journal(path).before if path else {}
-    now = {each.name: each for each in reversed(snapshot.distributions)}
+    now = {dist.name: dist for dist in reversed(snapshot.distributions)}
     records = {record.distribution: f"{record.name}=={record.version}" for record in snapshot.conda}
     changes = []
     for name, version in before.items():
-        by_conda = name in now and now[name].installer not in ("pip", "uv")
-        after = now[name].version if name in now else None
-        changes.append(Change(name, version, after, "", records.get(name) if by_conda else None))
+        after = None
+        conda_spec = None
+        if name in now:
+            after = now[name].version
+            if now[name].installer not in ("pip", "uv"):
+                conda_spec = records.get(name)
+        changes.append(Change(name, version, after, "", conda_spec))
     return Plan(changes=changes)
 
 
@@ -162,11 +178,17 @@ def _contents(paths: Sequence[Path]) -> dict[Path, bytes]:
 
 
 def _diffs(before: Mapping[Path, bytes], after: Mapping[Path, bytes]) -> list[Diff]:
-    def lines(data: bytes) -> list[str]:
-        return without_secrets(data.decode(json.detect_encoding(data), errors="replace")).splitlines()
+    diffs = []
+    for path, data in after.items():
+        if data == before.get(path):
+            continue
+        old_lines = _lines_without_secrets(before.get(path, b""))
+        new_lines = _lines_without_secrets(data)
+        unified = list(difflib.unified_diff(old_lines, new_lines, n=1, lineterm=""))
+        diffs.append(Diff(path, unified[2:]))  # the first two lines are the header
+    return diffs
 
-    return [
-        Diff(path, list(difflib.unified_diff(lines(before.get(path, b"")), lines(data), n=1, lineterm=""))[2:])
-        for path, data in after.items()
-        if data != before.get(path)
-    ]
+
+def _lines_without_secrets(data: bytes) -> list[str]:
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    return without_secrets(text).splitlines()

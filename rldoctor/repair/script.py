@@ -24,7 +24,7 @@ class Jobs:
 def jobs_of(plan: Plan, snapshot: Snapshot) -> Jobs:
     pip = Pip(
         snapshot.interpreter.executable,
-        has_pip=any(each.name == "pip" for each in snapshot.distributions),
+        has_pip=any(dist.name == "pip" for dist in snapshot.distributions),
         remove=[change.name for change in plan.changes if not change.after],
         exact=[change.pin for change in plan.downloads],
         index=plan.index,
@@ -36,9 +36,8 @@ def jobs_of(plan: Plan, snapshot: Snapshot) -> Jobs:
 
 def as_commands(plan: Plan, snapshot: Snapshot) -> list[str]:
     windows = snapshot.interpreter.windows
-    return _lines(plan, jobs_of(plan, snapshot), windows=windows) + variable_lines(
-        plan.remedy.variables, windows=windows
-    )
+    lines = _lines(plan, jobs_of(plan, snapshot), windows=windows)
+    return lines + variable_lines(plan.remedy.variables, windows=windows)
 
 
 def as_script(plan: Plan, snapshot: Snapshot) -> str:
@@ -49,8 +48,12 @@ def as_script(plan: Plan, snapshot: Snapshot) -> str:
 
 def as_dockerfile(plan: Plan, snapshot: Snapshot) -> str:
     jobs = jobs_of(plan, snapshot)
-    lines = _lines(plan, replace(jobs, system=replace(jobs.system, sudo=False), pip=replace(jobs.pip, python="python")))
-    instructions = [run_instruction(lines)] if lines else []
+    system = replace(jobs.system, sudo=False)
+    pip = replace(jobs.pip, python="python")
+    lines = _lines(plan, replace(jobs, system=system, pip=pip))
+    instructions = []
+    if lines:
+        instructions.append(run_instruction(lines))
     instructions += [f"ENV {setting}" for setting in plan.remedy.variables]
     return "".join(f"{instruction}\n" for instruction in instructions)
 

@@ -29,10 +29,10 @@ class Planner(Protocol):
     """Another source of plans than the findings' own remedies, such as the search of `fix --run`."""
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
-        """The next change to make. It is asked again after each change, until its plan has no targets."""
+        """Give the next change to make. It is asked again after each change, until its plan has no targets."""
 
     def annotate(self, report: Report) -> Report:
-        """The final report, with the planner's account of how it came to its plan."""
+        """Give the final report, with the planner's account of how it came to its plan."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,15 @@ class Request:
     save: bool = False  # also write the repair into the project's own files
 
     def wants(self, finding: Finding) -> bool:
-        """Errors and warnings that cost the GPU are repaired; or, with --only, whatever it names."""
-        return (finding.id in self.only if self.only else finding.calls_for_repair) and finding.id not in self.skip
+        """Say whether the finding is to be repaired.
+
+        Errors and warnings that cost the GPU are repaired; or, with --only, whatever it names.
+        """
+        if finding.id in self.skip:
+            return False
+        if self.only:
+            return finding.id in self.only
+        return finding.calls_for_repair
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,17 @@ def dry_run(request: Request) -> tuple[Report, Plan, Diagnosis]:
         saving.check_can_save(diagnosis.snapshot)
     plan = _plan(diagnosis, request, Dialogue())
     to_save = _to_save(plan, diagnosis, request)
-    report = _proposal(diagnosis, plan, saving.rehearse(diagnosis.snapshot, [to_save]) if request.save else None)
+    rehearsal = None
+    if request.save:
+        rehearsal = saving.rehearse(diagnosis.snapshot, [to_save])
+    report = _proposal(diagnosis, plan, rehearsal)
     if plan.targets or report.fields.get("project_changes"):
-        flags = "--apply --save" if request.save else "--apply"
-        how = "the same command with --apply" if criteria.command else f"`rldoctor fix {flags}`"
+        if criteria.command:
+            how = "the same command with --apply"
+        elif request.save:
+            how = "`rldoctor fix --apply --save`"
+        else:
+            how = "`rldoctor fix --apply`"
         report.closing += f" Nothing was changed: {how} carries this out."
     return _annotated(report, request), plan, diagnosis
 
@@ -105,11 +119,16 @@ def _annotated(report: Report, request: Request) -> Report:
 def _proposal(diagnosis: Diagnosis, plan: Plan, rehearsal: saving.Saving | None, *, sized: bool = True) -> Report:
     report = describe_plan(diagnosis, plan, sized=sized)
     report.findings += relapses([plan], diagnosis.snapshot, will_save=bool(rehearsal and not rehearsal.failure))
-    return rehearsal.added_to(report) if rehearsal else report
+    if rehearsal:
+        return rehearsal.added_to(report)
+    return report
 
 
 def _to_save(plan: Plan, diagnosis: Diagnosis, request: Request) -> Plan:
-    """With nothing left to repair, --save is about the repair that was made last."""
+    """Give the plan that --save is about.
+
+    With nothing left to repair, that is the repair that was made last.
+    """
     if plan.targets or not request.save:
         return plan
     return saving.earlier_repair(Journals(request.python), diagnosis.snapshot)
@@ -123,66 +142,101 @@ def _repair(request: Request, dialogue: Dialogue, journals: Journals) -> Report:
     to_save = _to_save(plan, before, request)
     if not plan.targets and not to_save.changes:
         return _proposal(before, plan, None, sized=False)
-    shown = saving.rehearse(before.snapshot, [to_save]) if request.save and dialogue.confirm else None
+    shown = None
+    if request.save and dialogue.confirm:
+        shown = saving.rehearse(before.snapshot, [to_save])
     has_work = plan.targets or not shown or shown.diffs or shown.failure
     if dialogue.confirm and has_work and not dialogue.confirm(_proposal(before, plan, shown)):
         return replace(_proposal(before, plan, None, sized=False), closing="Nothing was changed.")
     transaction = Transaction(journals, before.snapshot, dialogue.say)
+    repair = None
+    plans = [to_save]
+    saved = None
     try:
-        repair = _rounds(transaction, before, plan, request, dialogue) if plan.targets else None
-        plans = repair.done if repair else [to_save]
-        saved = saving.save(transaction, before.snapshot, plans, shown, dialogue.confirm) if request.save else None
+        if plan.targets:
+            repair = _rounds(transaction, before, plan, request, dialogue)
+            plans = repair.done
+        if request.save:
+            saved = saving.save(transaction, before.snapshot, plans, shown, dialogue.confirm)
         transaction.commit()
     except BaseException as error:
         dialogue.say("restoring the environment")
         transaction.roll_back()
         if not isinstance(error, RepairError | InstallerError | OSError):
             raise
-        if isinstance(error, DidNotHoldError) and (retry := _another_way(before, plan, request)):
-            dialogue.say(f"{error}; trying another way")
-            return _repair(retry, dialogue, journals)
+        if isinstance(error, DidNotHoldError):
+            retry = _another_way(before, plan, request)
+            if retry:
+                dialogue.say(f"{error}; trying another way")
+                return _repair(retry, dialogue, journals)
+        return _describe_rollback(before, plan, error, transaction.journal.system)
+    if repair:
+        report = describe_repair(repair)
+    else:
         report = describe_plan(before, plan, sized=False)
-        closing = "The environment is as it was."
-        if transaction.journal.system:
-            closing += f" The system packages {listed(transaction.journal.system)} may remain."
-        return replace(report, findings=[_failure(str(error)), *report.findings], closing=closing)
-    report = describe_repair(repair) if repair else describe_plan(before, plan, sized=False)
     report.findings += relapses(plans, before.snapshot)
-    return saved.added_to(report) if saved else report
+    if saved:
+        return saved.added_to(report)
+    return report
+
+
+def _describe_rollback(before: Diagnosis, plan: Plan, error: BaseException, system_packages: list[str]) -> Report:
+    report = describe_plan(before, plan, sized=False)
+    closing = "The environment is as it was."
+    if system_packages:
+        closing += f" The system packages {listed(system_packages)} may remain."
+    return replace(report, findings=[_failure(str(error)), *report.findings], closing=closing)
 
 
 def _another_way(before: Diagnosis, plan: Plan, request: Request) -> Request | None:
-    """Once, and only if every finding that had a choice of remedies still has one that resolves."""
+    """Give a request that passes over the remedies that did not hold, if that is worth trying.
+
+    It is tried once, and only if every finding that had a choice of remedies still has one that resolves.
+    """
     if request.planner:  # it has tried the alternatives itself
         return None
-    pairs = zip(plan.targets, plan.taken, strict=True)
-    spent = tuple(remedy for target, remedy in pairs if target.fix and len(target.fix.remedies) > 1)
-    retry = replace(request, spent=spent)
-    worth_trying = spent and not request.spent and len(_plan(before, retry, Dialogue()).targets) == len(plan.targets)
-    return retry if worth_trying else None
+    spent = []
+    for target, remedy in zip(plan.targets, plan.taken, strict=True):
+        if target.fix and len(target.fix.remedies) > 1:
+            spent.append(remedy)
+    if not spent or request.spent:
+        return None
+    retry = replace(request, spent=tuple(spent))
+    if len(_plan(before, retry, Dialogue()).targets) != len(plan.targets):
+        return None
+    return retry
 
 
 def _rounds(transaction: Transaction, before: Diagnosis, plan: Plan, request: Request, dialogue: Dialogue) -> Repair:
+    """Carry out the plan and those that follow from it, or raise DidNotHoldError."""
     criteria = replace(request.criteria, ignore=(*request.criteria.ignore, "repair-interrupted"))
     run = before.snapshot.run
     if criteria.command and run and not run.works:
         criteria = replace(criteria, command=replace(criteria.command, earlier_failure=run))
-    current, plans, edits = before, [plan], list[Finding]()
+    current = before
+    plans = [plan]
+    targets: list[Finding] = []
+    edits: list[Finding] = []
     for round_number in range(1, MOST_ROUNDS + 1):
         edits += lost_edits(plans[-1], current.snapshot)
         transaction.carry_out(plans[-1], current.snapshot)
         dialogue.say("checking again")
         current = examine(request.python, criteria, driver=before.snapshot.driver)
-        if survivor := verification.survivor([target for each in plans for target in each.targets], current):
+        targets += plans[-1].targets
+        survivor = verification.survivor(targets, current)
+        if survivor:
             raise DidNotHoldError(f"the repair did not cure {survivor.id}: {survivor.title}")
-        following = _plan(current, request, dialogue) if round_number < MOST_ROUNDS else Plan()
+        following = Plan()
+        if round_number < MOST_ROUNDS:
+            following = _plan(current, request, dialogue)
         if following.targets and dialogue.confirm and not dialogue.confirm(describe_plan(current, following)):
             following = Plan()
         plans.append(following)
         if not following.targets:
             break
     everything = Criteria(require_gpu=criteria.require_gpu, ignore=("repair-interrupted",))
-    if harm := verification.harm(judge(before.snapshot, everything), judge(current.snapshot, everything)):
+    harm = verification.harm(judge(before.snapshot, everything), judge(current.snapshot, everything))
+    if harm:
         raise DidNotHoldError(f"the repair was taken back, because {harm}")
     return Repair(before, current, done=plans[:-1], remaining=plans[-1], lost_edits=edits)
 
@@ -190,24 +244,46 @@ def _rounds(transaction: Transaction, before: Diagnosis, plan: Plan, request: Re
 def _plan(diagnosis: Diagnosis, request: Request, dialogue: Dialogue) -> Plan:
     if request.planner and not _refusal(diagnosis, request):
         return request.planner.plan(diagnosis)
-    wanted = [each for each in diagnosis.findings if request.wants(each) and each.fix and each.fix.remedies]
-    if wanted and (refusal := _refusal(diagnosis, request)):
-        system_only = [f for f in wanted if f.fix and f.fix.remedies[0].system]
-        plan = make_plan(diagnosis.snapshot, system_only)
-        return replace(plan, declined=[(finding, refusal) for finding in wanted if finding not in system_only])
-    undecided = [f for f in wanted if f.fix and not f.fix.automatic and not set(f.fix.options) & set(request.choices)]
-    return make_plan(
-        diagnosis.snapshot, wanted, [*request.choices, *filter(None, map(dialogue.choose, undecided))], request.spent
-    )
+    wanted = []
+    for finding in diagnosis.findings:
+        if request.wants(finding) and finding.fix and finding.fix.remedies:
+            wanted.append(finding)
+    if wanted:
+        refusal = _refusal(diagnosis, request)
+        if refusal:
+            return _plan_for_system_only(diagnosis, wanted, refusal)
+    return make_plan(diagnosis.snapshot, wanted, _choices(wanted, request, dialogue), request.spent)
+
+
+def _plan_for_system_only(diagnosis: Diagnosis, wanted: list[Finding], refusal: str) -> Plan:
+    """Plan the cures that are system packages, and decline the rest, since the environment may not be changed."""
+    system_only = [finding for finding in wanted if finding.fix and finding.fix.remedies[0].system]
+    plan = make_plan(diagnosis.snapshot, system_only)
+    return replace(plan, declined=[(finding, refusal) for finding in wanted if finding not in system_only])
+
+
+def _choices(wanted: list[Finding], request: Request, dialogue: Dialogue) -> list[str]:
+    """Give the request's choices, and ask about each finding that they leave undecided."""
+    choices = list(request.choices)
+    for finding in wanted:
+        fix = finding.fix
+        if fix and not fix.automatic and set(fix.options).isdisjoint(request.choices):
+            answer = dialogue.choose(finding)
+            if answer:
+                choices.append(answer)
+    return choices
 
 
 def _refusal(diagnosis: Diagnosis, request: Request) -> str | None:
+    """Say why this environment may not be changed, if there is a reason."""
     python = diagnosis.snapshot.interpreter
     if numbers(python.version) < (3, 6):
         return "repairs need Python 3.6 or later; the commands above do the same by hand"
     if python.externally_managed and not request.break_system_packages:
         return "this Python belongs to the system's package manager; use a venv, or pass --break-system-packages"
-    return None if os.access(python.site[0], os.W_OK) else f"you may not write to {python.site[0]}"
+    if not os.access(python.site[0], os.W_OK):
+        return f"you may not write to {python.site[0]}"
+    return None
 
 
 def _failure(reason: str) -> Finding:

@@ -22,6 +22,7 @@ from rldoctor.repair.errors import RepairError
 from rldoctor.repair.plan import Plan
 from rldoctor.repair.recovery.files import canonical, exists, files_under, is_folder
 
+# The header of a relocatable script. The group is all that comes before the quoted path to Python.
 _WAY_TO_PYTHON = re.compile(rb"""\A(#!/bin/sh\n'''exec' "\$\(dirname [^\n]*?\)"/)'[^\n]*'(?= "\$0" "\$@")""")
 _HOOK = (
     "import os; (lambda folders: (os.environ.update(PATH=os.pathsep.join(folders + [os.environ.get('PATH', '')])), "
@@ -34,10 +35,11 @@ def stage(pip: Pip, remedy: Remedy, interpreter: Interpreter, folder: str) -> di
     _unpack(pip, folder)
     if _is_damaged(folder):  # uv links environments to its cache, so a file cut short in one is cut short in both
         _unpack(replace(pip, cached=False), folder)
-    staged = (
-        path for path in files_under(folder) if os.path.basename(path) != ".lock" or os.path.dirname(path) != folder
-    )
-    incoming = {_destination(os.path.relpath(path, folder), interpreter): path for path in staged}
+    incoming = {}
+    for path in files_under(folder):
+        is_lock = os.path.basename(path) == ".lock" and os.path.dirname(path) == folder
+        if not is_lock:
+            incoming[_destination(os.path.relpath(path, folder), interpreter)] = path
     for target, path in incoming.items():
         if os.path.dirname(target) == interpreter.scripts:
             _point_at_interpreter(Path(path), interpreter)
@@ -48,9 +50,9 @@ def stage(pip: Pip, remedy: Remedy, interpreter: Interpreter, folder: str) -> di
         write_variables(Path(folder, VARIABLES_FILE), with_settings(saved_variables(interpreter), remedy.variables))
         incoming[os.path.join(interpreter.site[0], VARIABLES_FILE)] = os.path.join(folder, VARIABLES_FILE)
     inside = _Boundary(interpreter)
-    in_site = (path for path in incoming if is_within(path, interpreter.site[0]))
-    if outside := next((path for path in in_site if not inside.holds(path)), None):
-        raise RepairError(f"{os.path.dirname(outside)} is a link out of the environment, and would be written to")
+    for path in incoming:
+        if is_within(path, interpreter.site[0]) and not inside.holds(path):
+            raise RepairError(f"{os.path.dirname(path)} is a link out of the environment, and would be written to")
     return incoming
 
 
@@ -64,7 +66,10 @@ def _unpack(pip: Pip, folder: str) -> None:
 
 
 def _point_at_interpreter(script: Path, interpreter: Interpreter) -> None:
-    """In a relocatable venv, a script finds Python by a path from its own folder, which uv counts from the stage."""
+    """Correct a staged script's path to Python.
+
+    In a relocatable venv, a script finds Python by a path from its own folder, which uv counts from the stage.
+    """
     if _WAY_TO_PYTHON.match(peek(script, 2000).encode()):
         way = os.fsencode(shlex.quote(os.path.relpath(interpreter.executable, interpreter.scripts)))
         script.write_bytes(_WAY_TO_PYTHON.sub(lambda header: header[1] + way, script.read_bytes()))
@@ -72,8 +77,11 @@ def _point_at_interpreter(script: Path, interpreter: Interpreter) -> None:
 
 def _is_damaged(folder: str) -> bool:
     found = [*Path(folder).glob("*/site-packages/*.dist-info"), *Path(folder).glob("*/*/site-packages/*.dist-info")]
-    damages = (find_damage(read_distribution(str(metadata)), set()) for metadata in found)
-    return any(damage and (damage.truncated or damage.missing) for damage in damages)
+    for metadata in found:
+        damage = find_damage(read_distribution(str(metadata)), set())
+        if damage and (damage.truncated or damage.missing):
+            return True
+    return False
 
 
 def _destination(relative: str, interpreter: Interpreter) -> str:
@@ -89,12 +97,15 @@ def _destination(relative: str, interpreter: Interpreter) -> str:
 def _write_hook(expose: Sequence[str], interpreter: Interpreter, incoming: dict[str, str], folder: str) -> str:
     """Write a .pth file that puts folders ahead of PATH for this environment alone, however its Python is started."""
     site = Path(interpreter.site[0])
-    with_dlls = {
-        os.path.dirname(path) for path in [*incoming, *map(str, site.glob("nvidia/*/bin/*"))] if path.endswith(".dll")
-    }
-    patterns = [re.escape(pattern).replace(r"\*", r"[^\\]+") for pattern in expose]
-    folders = [each for each in sorted(with_dlls) if any(re.fullmatch(p, each, re.IGNORECASE) for p in patterns)]
-    folders += [each for each in expose if "*" not in each] + exposed_folders(interpreter)
+    files = [*incoming, *map(str, site.glob("nvidia/*/bin/*"))]
+    with_dlls = {os.path.dirname(file) for file in files if file.endswith(".dll")}
+    patterns = [re.escape(pattern).replace(r"\*", r"[^\\]+") for pattern in expose]  # * stays within one name
+    folders = []
+    for candidate in sorted(with_dlls):
+        if any(re.fullmatch(pattern, candidate, re.IGNORECASE) for pattern in patterns):
+            folders.append(candidate)
+    folders += [pattern for pattern in expose if "*" not in pattern]
+    folders += exposed_folders(interpreter)
     path = os.path.join(folder, DLL_HOOK)
     Path(path).write_text("# Written by rldoctor fix.\n" + _HOOK.format(list(dict.fromkeys(folders))), encoding="ascii")
     return path
@@ -104,22 +115,35 @@ def outgoing(plan: Plan, interpreter: Interpreter) -> list[str]:
     """List the files that the plan takes out of the environment."""
     changing = {change.name: change for change in plan.changes}
 
-    def leaves(each: Distribution) -> bool:
-        """conda removes its own files, but not those that pip laid over them."""
-        return each.name in changing and (not changing[each.name].conda_spec or each.installer in ("pip", "uv"))
+    def leaves(dist: Distribution) -> bool:
+        """Say whether its files are ours to remove. conda removes its own, but not those that pip laid over them."""
+        if dist.name not in changing:
+            return False
+        return not changing[dist.name].conda_spec or dist.installer in ("pip", "uv")
 
-    strays = [path for stray in plan.remedy.delete for path in _expanded(stray)]
+    strays: list[str] = []
+    for stray in plan.remedy.delete:
+        strays.extend(_expanded(stray))
     return list(dict.fromkeys([*files_of(leaves, interpreter), *_movable(strays, interpreter)]))
 
 
 def files_of(chosen: Callable[[Distribution], bool], interpreter: Interpreter) -> list[str]:
     """List the files of the chosen distributions, less those that another also claims."""
     ours = list(_installed_here(interpreter))
-    leaving = [each for each in ours if chosen(each.facts)]
-    modules = {module for each in leaving for module in each.facts.modules}
-    sharing = [each for each in ours if each not in leaving and modules & set(each.facts.modules)]
-    claimed = {each.path(entry.path) for each in sharing for entry in each.files}
-    paths = [path for each in leaving for path in _owned(each, shared=bool(sharing)) if path not in claimed]
+    leaving = [installed for installed in ours if chosen(installed.facts)]
+    modules: set[str] = set()
+    for installed in leaving:
+        modules.update(installed.facts.modules)
+    sharing = [other for other in ours if other not in leaving and modules & set(other.facts.modules)]
+    claimed = set()
+    for other in sharing:
+        for entry in other.files:
+            claimed.add(other.path(entry.path))
+    paths = []
+    for installed in leaving:
+        for path in _owned(installed, shared=bool(sharing)):
+            if path not in claimed:
+                paths.append(path)
     return _movable(paths, interpreter)
 
 
@@ -129,16 +153,21 @@ def _movable(paths: list[str], interpreter: Interpreter) -> list[str]:
 
 
 def _installed_here(interpreter: Interpreter) -> Iterator[Installed]:
-    """Their folder is spelled as incoming files spell it, so that no file enters the journal twice."""
+    """Give the distributions in the environment's own site folders.
+
+    Their folder is spelled as incoming files spell it, so that no file enters the journal twice.
+    """
     spellings = {canonical(folder): folder for folder in reversed(interpreter.site)}
-    for each in read_distributions(interpreter, []):
-        if folder := spellings.get(canonical(each.facts.location)):
-            metadata = os.path.join(folder, os.path.basename(each.facts.metadata))
-            yield Installed(replace(each.facts, location=folder, metadata=metadata), each.files)
+    for installed in read_distributions(interpreter, []):
+        folder = spellings.get(canonical(installed.facts.location))
+        if folder:
+            metadata = os.path.join(folder, os.path.basename(installed.facts.metadata))
+            yield Installed(replace(installed.facts, location=folder, metadata=metadata), installed.files)
 
 
 def _owned(installed: Installed, *, shared: bool) -> Iterator[str]:
-    yield from (installed.path(entry.path) for entry in installed.files)
+    for entry in installed.files:
+        yield installed.path(entry.path)
     yield from _expanded(installed.facts.metadata)
     if not installed.files and not shared:  # it kept no list of its files
         for module in filter(str.isidentifier, installed.facts.modules):
@@ -147,15 +176,17 @@ def _owned(installed: Installed, *, shared: bool) -> Iterator[str]:
 
 
 def _expanded(path: str) -> Iterator[str]:
-    return files_under(path) if is_folder(path) else iter([path])
+    if is_folder(path):
+        return files_under(path)
+    return iter([path])
 
 
 class _Boundary:
     """Keeps a RECORD from reaching outside the environment, by `..` or through a link, or taking its interpreter."""
 
     def __init__(self, interpreter: Interpreter) -> None:
-        own = [interpreter.prefix] if interpreter.kind != "system" else [interpreter.scripts]
-        self._roots = [os.path.realpath(folder) for folder in [*own, *interpreter.site]]
+        own = interpreter.scripts if interpreter.kind == "system" else interpreter.prefix
+        self._roots = [os.path.realpath(folder) for folder in [own, *interpreter.site]]
         self._vital = {interpreter.executable, os.path.join(interpreter.prefix, "pyvenv.cfg")}
         self._folders: dict[str, bool] = {}
 

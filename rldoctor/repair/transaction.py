@@ -19,15 +19,18 @@ from rldoctor.repair.script import jobs_of
 
 class Transaction:
     def __init__(self, journals: Journals, snapshot: Snapshot, say: Say) -> None:
-        self._journals, self._snapshot, self._say = journals, snapshot, say
+        self._journals = journals
+        self._snapshot = snapshot
+        self._say = say
         try:
             self.journal = journals.begin(snapshot)
         except OSError as error:
             raise RepairError(f"cannot write the journal, so nothing was changed: {error}") from error
 
     def carry_out(self, plan: Plan, snapshot: Snapshot) -> None:
-        """Everything is downloaded before anything changes."""
-        python, jobs = snapshot.interpreter, jobs_of(plan, snapshot)
+        """Make the plan's changes. Everything is downloaded before anything changes."""
+        python = snapshot.interpreter
+        jobs = jobs_of(plan, snapshot)
         if plan.downloads or plan.conda_specs:
             self._say("downloading")
         incoming = staging.stage(jobs.pip, plan.remedy, python, self.journal.stage)
@@ -38,7 +41,8 @@ class Transaction:
             self._journals.save(self.journal)
             jobs.system.run(self._say)
         for step in plan.steps():
-            self.journal.changes.append(" ".join(filter(None, (step["action"], step["name"], step["after"]))))
+            words = (step["action"], step["name"], step["after"])
+            self.journal.changes.append(" ".join(word for word in words if word))
         for change in plan.changes:
             self.journal.before.setdefault(change.name, change.before)
         if incoming or outgoing:
@@ -59,13 +63,16 @@ class Transaction:
         try:
             installer.run(self._say)
         finally:  # what a failed installer left is its own, so an undo need not keep it
-            self._settle([_as_it_is(entry.file) if _has_changed(entry.file) else None for entry in entries])
+            self._settle([_if_changed(entry.file) for entry in entries])
 
     def undo_last_step(self) -> None:
         rollback.undo_last_step(self.journal, str(self._journals.active))
 
     def commit(self) -> None:
-        """A transaction that changed nothing leaves no journal, so that `undo` still means the last real repair."""
+        """Record the repair as finished.
+
+        A transaction that changed nothing leaves no journal, so that `undo` still means the last real repair.
+        """
         if self.journal.steps or self.journal.system:
             self._journals.commit(self.journal)
         else:
@@ -83,8 +90,10 @@ class Transaction:
         number = len(self.journal.steps)
         listed: list[File | None] = []
         for path in paths:
-            before, source = stamp(path), staged.get(os.path.normcase(path))
-            listed.append(File(path, before is not None, before, stamp(source) if source else None))
+            before = stamp(path)
+            source = staged.get(os.path.normcase(path))
+            after = stamp(source) if source else None
+            listed.append(File(path, before is not None, before, after))
         os.makedirs(self.journal.backups_of(number), exist_ok=True)
         self.journal.steps.append(Step(listed, files.folders_above(paths, self.journal.roots), whole=None, lent=False))
         self._journals.save(self.journal)
@@ -114,34 +123,51 @@ class Transaction:
         self._amend(self._step._replace(files=[_as_it_is(entry.file) for entry in entries]))
 
     def _check_room(self, leaving: list[str], arriving: list[str]) -> None:
-        """Only copies need room, and moves are copies only between file systems."""
-        store, site = self.journal.store, self._snapshot.interpreter.site[0]
+        """Raise RepairError if a disk is too full for the moves.
+
+        Only copies need room, and moves are copies only between file systems.
+        """
+        store = self.journal.store
+        site = self._snapshot.interpreter.site[0]
         if os.stat(store).st_dev == os.stat(site).st_dev:
             return
         for folder, paths in ((store, leaving), (site, arriving)):
-            needed, free = sum(each.size for each in map(stamp, paths) if each), shutil.disk_usage(folder).free
+            needed = sum(found.size for found in map(stamp, paths) if found)
+            free = shutil.disk_usage(folder).free
             if needed > free:
                 raise RepairError(f"{folder} needs {needed / 1e6:,.0f} MB of room, and has {free / 1e6:,.0f} MB")
 
     def _lend_environment(self, prefix: str, conda: Conda) -> None:
-        """conda won't say what it will touch, so every file gets a second name first."""
+        """Let conda change the environment.
+
+        conda won't say what it will touch, so every file gets a second name first.
+        """
         paths = list(files.condas_files(prefix))
         if os.stat(self.journal.store).st_dev != os.stat(prefix).st_dev:
             self._check_room(paths, [])
-        before, entries = {path: _identity(path) for path in paths}, self._record(paths, {})
+        before = {path: _identity(path) for path in paths}
+        entries = self._record(paths, {})
         for entry in entries:
             _preserve(entry.file.path, entry.backup)
         self._amend(self._step._replace(whole=prefix, lent=True))
         conda.run(self._say)
-        listed = [_as_it_is(file) if _identity(file.path) != before[file.path] else None for _, file, _ in entries]
-        added = [File(path, False, None, stamp(path)) for path in files.condas_files(prefix) if path not in before]
-        self._settle([*listed, *added])
+        outcome: list[File | None] = []
+        for entry in entries:
+            if _identity(entry.file.path) == before[entry.file.path]:
+                outcome.append(None)
+            else:
+                outcome.append(_as_it_is(entry.file))
+        for path in files.condas_files(prefix):
+            if path not in before:
+                outcome.append(File(path, existed=False, before=None, after=stamp(path)))
+        self._settle(outcome)
 
     def _settle(self, outcome: list[File | None]) -> None:
         """Record what an installer did. A file that it left alone is None, and needs no backup."""
-        entries, touched = self.journal.entries_of(len(self.journal.steps) - 1), [file.path for file in outcome if file]
+        entries = self.journal.entries_of(len(self.journal.steps) - 1)
+        touched = [file.path for file in outcome if file]
         above = {folder.path for folder in files.folders_above(touched, self.journal.roots)}
-        folders = [each for each in self._step.folders if each.path in above or not files.exists(each.path)]
+        folders = [folder for folder in self._step.folders if folder.path in above or not files.exists(folder.path)]
         self._amend(Step(outcome, folders, whole=None, lent=False))
         for entry, file in zip(entries, outcome, strict=False):
             if file is None and entry.file.existed:
@@ -152,12 +178,17 @@ def _as_it_is(file: File) -> File:
     return file._replace(after=stamp(file.path))
 
 
-def _has_changed(file: File) -> bool:
-    return stamp(file.path) != file.before
+def _if_changed(file: File) -> File | None:
+    """Give the file as it is now, or None if it is as it was."""
+    if stamp(file.path) == file.before:
+        return None
+    return _as_it_is(file)
 
 
 def _identity(path: str) -> tuple[int, Stamp | None] | None:
-    return (os.lstat(path).st_ino, stamp(path)) if os.path.lexists(path) else None
+    if not os.path.lexists(path):
+        return None
+    return os.lstat(path).st_ino, stamp(path)
 
 
 def _preserve(path: str, backup: str) -> None:

@@ -35,7 +35,8 @@ def undo(python: str, confirm: Confirm = None, *, force: bool = False) -> Report
 def recover(journals: Journals) -> str:
     """Roll back the interrupted repair, and say what was done. The caller holds the lock."""
     journal = read_journal(journals.active)
-    if reason := checks.obstacle(journal, finished=False):
+    reason = checks.obstacle(journal, finished=False)
+    if reason:
         raise RepairError(reason)
     journals.roll_back(journal)
     return f"restored.{_set_aside_note(journal)}"
@@ -43,24 +44,28 @@ def recover(journals: Journals) -> str:
 
 def _undo(python: str, journals: Journals, confirm: Confirm, force: bool) -> Report:
     finished = not journals.active.exists()
-    # With none of its own, another environment's journal is taken, and the checks say why it is of no use.
-    others = [*journals.finished(), *journals.parked()]
-    path = journals.last_finished() or next(reversed(others), None) if finished else journals.active
+    path = _journal_to_undo(journals, finished=finished)
     if path is None:
         return Report([], fields={"undone": False}, closing="There is no repair to undo.")
     journal = read_journal(path)
-    if reason := checks.obstacle(journal, finished=finished, force=force):
+    reason = checks.obstacle(journal, finished=finished, force=force)
+    if reason:
         raise RepairError(reason)
     if finished and not force:
         _check_dependents(journal, python)
-    what = f"the {'repair' if finished else 'interrupted repair'} of {journal.started}"
+    if finished:
+        what = f"the repair of {journal.started}"
+    else:
+        what = f"the interrupted repair of {journal.started}"
     question = Report([], closing=f"This undoes {what}: {listed(journal.changes) or 'no change yet'}.")
     if confirm and not confirm(question):
         return Report([], fields={"undone": False}, closing="Nothing was changed.")
-    later = _files_of_later_releases(journal, python, finished=finished) if force else []
+    later = []
+    if force:
+        later = _files_of_later_releases(journal, python, finished=finished)
     path.replace(journals.active)
     if later:  # as a last step, whose files the repair did not write: undoing it sets them aside
-        files: list[File | None] = [File(each, existed=False, before=None, after=None) for each in later]
+        files: list[File | None] = [File(file, existed=False, before=None, after=None) for file in later]
         journal.steps.append(Step(files, folders=[], whole=None, lent=True))
         journals.save(journal)
     journals.roll_back(journal)
@@ -68,29 +73,50 @@ def _undo(python: str, journals: Journals, confirm: Confirm, force: bool) -> Rep
     return Report(findings, fields={"undone": True}, closing=f"Undid {what}.{_set_aside_note(journal)}")
 
 
+def _journal_to_undo(journals: Journals, *, finished: bool) -> Path | None:
+    """Give the interrupted repair's journal, or else that of the last finished one."""
+    others = [*journals.finished(), *journals.parked()]
+    if not finished:
+        return journals.active
+    own = journals.last_finished()
+    if own:
+        return own
+    # With none of its own, another environment's journal is taken, and the checks say why it is of no use.
+    return others[-1] if others else None
+
+
 def _files_of_later_releases(journal: Journal, python: str, *, finished: bool) -> list[str]:
-    """Whatever was installed over the repair's releases would mix with the restored ones."""
+    """List the files of whatever was installed over the repair's releases. They would mix with the restored ones."""
     rewritten = map(os.path.dirname, checks.changed_since(journal, finished=finished))
     later = {canonical(folder) for folder in [*checks.later_releases(journal), *rewritten] if folder.endswith("-info")}
     if not later:
         return []
-    never_moved = {entry.file.path for entry in journal.entries() if entry.file.existed and not exists(entry.backup)}
-    paths = files_of(lambda each: canonical(each.metadata) in later, describe(python))
+    never_moved = set()
+    for entry in journal.entries():
+        if entry.file.existed and not exists(entry.backup):
+            never_moved.add(entry.file.path)
+    paths = files_of(lambda dist: canonical(dist.metadata) in later, describe(python))
     return [path for path in paths if path not in never_moved]
 
 
 def _check_dependents(journal: Journal, python: str) -> None:
-    """A package that was installed after the repair may need what the repair brought."""
-    interpreter, known = describe(python), checks.known_metadata(journal)
-    packages = Packages((each.facts for each in read_distributions(interpreter, [])), interpreter.markers)
-    for user in (each for each in packages.by_name.values() if canonical(each.metadata) not in known):
+    """Raise RepairError if a package that was installed after the repair needs what the repair brought."""
+    interpreter = describe(python)
+    known = checks.known_metadata(journal)
+    distributions = [installed.facts for installed in read_distributions(interpreter, [])]
+    packages = Packages(distributions, interpreter.markers)
+    for user in packages.by_name.values():
+        if canonical(user.metadata) in known:
+            continue
         for need in packages.needs[user.name]:
-            if (name := normalised(need.name)) in journal.before:
-                old = journal.before[name]
-                if old is None or not allows(need.specifier, old):
-                    raise RepairError(
-                        f"{user} was installed after the repair, and needs {bare(need)}; --force undoes it anyway"
-                    )
+            name = normalised(need.name)
+            if name not in journal.before:
+                continue
+            old = journal.before[name]
+            if old is None or not allows(need.specifier, old):
+                raise RepairError(
+                    f"{user} was installed after the repair, and needs {bare(need)}; --force undoes it anyway"
+                )
 
 
 def _system_packages_kept(journal: Journal) -> Finding:
@@ -104,21 +130,26 @@ def _system_packages_kept(journal: Journal) -> Finding:
 
 
 def _set_aside_note(journal: Journal) -> str:
-    note = f" Files that the repair had not put there were moved to {journal.set_aside}."
-    return note if os.path.isdir(journal.set_aside) else ""
+    if not os.path.isdir(journal.set_aside):
+        return ""
+    return f" Files that the repair had not put there were moved to {journal.set_aside}."
 
 
 def list_backups(python: str) -> Report:
     journals = Journals(python)
     everything = [read_journal(path) for path in [*journals.parked(), *journals.finished()]]
-    ours = [(journal, _size(journal)) for journal in everything if checks.is_same_environment(journal)]
-    backups = [
-        {"started": journal.started, "changes": journal.changes, "folder": journal.store, "bytes": size}
-        for journal, size in ours
-    ]
-    rows = [[journal.started, f"{size / 1e6:,.1f} MB", listed(journal.changes, 4)] for journal, size in ours]
-    closing = f"{counted(len(ours), 'repair')} can be undone."
-    if others := len(everything) - len(ours):
+    backups = []
+    rows = []
+    for journal in everything:
+        if checks.is_same_environment(journal):
+            size = _size(journal)
+            backups.append(
+                {"started": journal.started, "changes": journal.changes, "folder": journal.store, "bytes": size}
+            )
+            rows.append([journal.started, f"{size / 1e6:,.1f} MB", listed(journal.changes, 4)])
+    closing = f"{counted(len(backups), 'repair')} can be undone."
+    others = len(everything) - len(backups)
+    if others:
         closing += f" --prune also deletes {counted(others, 'backup')} of earlier environments at this path."
     tables = [[["Repair", "Backup", "Changes"], *rows]] if rows else []
     return Report([], fields={"backups": backups}, tables=tables, closing=closing)
@@ -142,7 +173,7 @@ def prune_backups(python: str, keep: int, confirm: Confirm = None) -> Report:
 
 
 def _prunable(journals: Journals, keep: int) -> list[Path]:
-    """An interrupted repair is given up only if it can't be undone."""
+    """List the journals to delete. An interrupted repair is given up only if it can't be undone."""
     ours = [path for path in journals.finished() if checks.is_same_environment(read_journal(path))]
     kept = ours[-keep:] if keep else []
     old = [path for path in [*journals.parked(), *journals.finished()] if path not in kept]
@@ -152,5 +183,6 @@ def _prunable(journals: Journals, keep: int) -> list[Path]:
 
 
 def _size(journal: Journal) -> int:
-    files = files_under(journal.store) if os.path.isdir(journal.store) else ()
-    return sum(os.lstat(long(path)).st_size for path in files)
+    if not os.path.isdir(journal.store):
+        return 0
+    return sum(os.lstat(long(path)).st_size for path in files_under(journal.store))
