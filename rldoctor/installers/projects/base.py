@@ -54,7 +54,9 @@ class Edit:
 
     @property
     def conda(self) -> bool:
-        return self.old.conda if self.old else bool(self.choice.conda_name)
+        if self.old:
+            return self.old.conda
+        return bool(self.choice.conda_name)
 
     @property
     def extras(self) -> str:
@@ -86,53 +88,75 @@ class ProjectManager(Installer):
         """List what the project asks for now."""
 
     def executable(self) -> str:
-        if found := shutil.which(str(self.program)):
+        found = shutil.which(str(self.program))
+        if found:
             return found
         raise InstallerError(f"{self.program} keeps this project's needs, and it is not on PATH")
 
     def edits(self) -> list[Edit]:
         """List the fewest edits after which a fresh install agrees with the repair."""
-        declared = [each for each in self.declarations() if each.applies(self.interpreter.markers)]
-        choices = (each for each in self.choices if self.knows_conda or each.after or each.removed)
-        return [edit for choice in choices for edit in self._edits_for(choice, declared)]
+        declared = [need for need in self.declarations() if need.applies(self.interpreter.markers)]
+        edits: list[Edit] = []
+        for choice in self.choices:
+            if self.knows_conda or choice.after or choice.removed:
+                edits.extend(self._edits_for(choice, declared))
+        return edits
 
     def rehearse(self) -> dict[Path, bytes]:
         """Give the files as `run` would leave them, from a run on a copy. The project is not changed."""
         with tempfile.TemporaryDirectory(prefix="rldoctor-") as scratch:
-            sides = (path for pattern in _SIDE_FILES for path in self.folder.glob(pattern))
-            copies = {path: Path(scratch, path.relative_to(self.folder)) for path in [*self.files(), *sides]}
-            for path in filter(Path.is_file, copies):
-                copies[path].parent.mkdir(exist_ok=True)
-                shutil.copyfile(path, copies[path])
+            originals = list(self.files())
+            for pattern in _SIDE_FILES:
+                originals.extend(self.folder.glob(pattern))
+            copies = {path: Path(scratch, path.relative_to(self.folder)) for path in originals}
+            for path, copy in copies.items():
+                if path.is_file():
+                    copy.parent.mkdir(exist_ok=True)
+                    shutil.copyfile(path, copy)
             replace(self, folder=Path(scratch)).run(say=lambda text: None)
             return {path: copies[path].read_bytes() for path in self.files() if copies[path].exists()}
 
     def _edits_for(self, choice: Choice, declared: list[Declaration]) -> Iterator[Edit]:
-        named = (each for each in declared if each.name == ((each.conda and choice.conda_name) or choice.name))
-        # An extra that rules out the installed release is an alternative to the one in use.
-        in_use = [
-            each for each in named if not each.optional or (choice.before and allows(each.specifier, choice.before))
-        ]
+        in_use = [need for need in declared if _is_in_use(need, choice)]
         for old in in_use:
             if choice.removed:
-                yield from [] if old.constraint else [Edit(choice, old, "")]
+                if not old.constraint:
+                    yield Edit(choice, old, "")
             elif not _agrees(old, choice):
                 if old.url:
                     raise InstallerError(f"the project takes {old.name} from a URL, which only you can change")
                 yield Edit(choice, old, self._specifier(choice, old.specifier))
-        is_covered = any(not each.constraint or choice.before for each in in_use)
+        is_covered = any(not need.constraint or choice.before for need in in_use)
         if choice.essential and not choice.removed and not is_covered:
             yield Edit(choice, None, self._specifier(choice, ""))
 
     def _specifier(self, choice: Choice, old: str) -> str:
-        """A pin stays a pin. A range keeps what still holds of it, and gains the cure's limit."""
+        """Give the specifier to write in place of `old`.
+
+        A pin stays a pin. A range keeps what still holds of it, and gains the cure's limit.
+        """
         if not choice.after:
             return choice.limit
         if choice.limit and self.takes_ranges and not choice.conda_name and "==" not in old:
             kept = [str(clause) for clause in specifiers(old) or () if allows(str(clause), choice.after)]
             return ",".join(dict.fromkeys([*sorted(kept, reverse=True), *choice.limit.split(",")]))
         same_but_for_its_build = choice.before and choice.before.startswith(f"{choice.after}+")
-        return f"{'===' if same_but_for_its_build else '=='}{choice.after}"
+        if same_but_for_its_build:
+            return f"==={choice.after}"
+        return f"=={choice.after}"
+
+
+def _is_in_use(need: Declaration, choice: Choice) -> bool:
+    """Say whether the declaration is of the chosen package, and counts for this environment."""
+    name = choice.name
+    if need.conda and choice.conda_name:
+        name = choice.conda_name
+    if need.name != name:
+        return False
+    if not need.optional:
+        return True
+    # An extra that rules out the installed release is an alternative to the one in use.
+    return bool(choice.before and allows(need.specifier, choice.before))
 
 
 def _agrees(old: Declaration, choice: Choice) -> bool:
@@ -145,7 +169,10 @@ def _agrees(old: Declaration, choice: Choice) -> bool:
 
 def declaration_of(text: object, *flags: str) -> Iterator[Declaration]:
     """Read a requirement in the standard form. Anything else, such as a group's include, gives nothing."""
-    if isinstance(text, str) and (found := parsed(text)):
+    if not isinstance(text, str):
+        return
+    found = parsed(text)
+    if found:
         yield Declaration(
             normalised(found.name),
             str(found.specifier),

@@ -10,7 +10,7 @@ from rldoctor.installers.projects.base import Declaration, Edit, conda_specifier
 from rldoctor.installers.projects.documents import Document, Span
 from rldoctor.installers.projects.requirements import Mention, Reading, RequirementsFile
 
-_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)(.*)")
+_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)(.*)")  # any channel, then a name, then its version
 _ITEM_START = re.compile(r"\s*-\s+['\"]?")
 
 
@@ -29,8 +29,12 @@ class CondaFile(RequirementsFile):
 
     def _read(self) -> Reading:
         document = Document(self.folder / self.name)
-        reading, lists = Reading({document.path.resolve(): document}), _lists(document)
-        for spec in filter(None, (_SPEC.match(document.text, *entry) for entry in lists.conda)):
+        reading = Reading({document.path.resolve(): document})
+        lists = _lists(document)
+        for entry in lists.conda:
+            spec = _SPEC.match(document.text, *entry)
+            if not spec:
+                continue
             declaration = Declaration(spec[1].lower(), conda_specifier(spec[2]), conda=True)
             reading.mentions.append(Mention(declaration, document, Span(*spec.span(2))))
         for entry in lists.pip:
@@ -54,12 +58,16 @@ class CondaFile(RequirementsFile):
             lead = _lead(document, lists.pip[-1])
             document.add_lines([lead + text for text in for_pip], after=lists.pip[-1].end)
         elif for_pip:
-            has_pip = any(each.name == "pip" for each in self.declarations())
-            for_conda += ["pip:"] if has_pip else ["pip", "pip:"]
+            if not any(need.name == "pip" for need in self.declarations()):
+                for_conda.append("pip")
+            for_conda.append("pip:")
         if for_conda:
             lead = _lead(document, lists.conda[-1])
-            nested = [] if lists.pip else [" " * len(lead) + f"  - {text}" for text in for_pip]
-            document.add_lines([*(lead + text for text in for_conda), *nested], after=lists.conda[-1].end)
+            lines = [lead + text for text in for_conda]
+            if not lists.pip:  # pip's entries go under the `pip:` that was just added
+                indent = " " * len(lead)
+                lines += [f"{indent}  - {text}" for text in for_pip]
+            document.add_lines(lines, after=lists.conda[-1].end)
 
 
 def _for_conda(edit: Edit) -> str:
@@ -73,22 +81,32 @@ def _lists(document: Document) -> Lists:
     except (yaml.YAMLError, RecursionError) as error:
         raise InstallerError(f"{document.path.name} is not valid YAML") from error
     entries = _entries(root, "dependencies")
-    lists = Lists(_spans(entries), _spans([each for entry in entries for each in _entries(entry, "pip")]))
+    pip_entries = []
+    for entry in entries:
+        pip_entries += _entries(entry, "pip")
+    lists = Lists(_spans(entries), _spans(pip_entries))
     if not lists.conda:
         raise InstallerError(f"{document.path.name} lists no dependencies")
     return lists
 
 
 def _entries(node: yaml.Node | None, key: str) -> list[yaml.Node]:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    return next(
-        (value.value for name, value in pairs if name.value == key and isinstance(value, yaml.SequenceNode)), []
-    )
+    """Give the items of the list that a mapping holds under this key, if there is one."""
+    if not isinstance(node, yaml.MappingNode):
+        return []
+    for name, value in node.value:
+        if name.value == key and isinstance(value, yaml.SequenceNode):
+            return list(value.value)
+    return []
 
 
 def _spans(nodes: list[yaml.Node]) -> list[Span]:
-    scalars = (node for node in nodes if isinstance(node, yaml.ScalarNode) and node.value)
-    return [Span(node.start_mark.index + bool(node.style), node.end_mark.index - bool(node.style)) for node in scalars]
+    spans = []
+    for node in nodes:
+        if isinstance(node, yaml.ScalarNode) and node.value:
+            quote_width = 1 if node.style else 0
+            spans.append(Span(node.start_mark.index + quote_width, node.end_mark.index - quote_width))
+    return spans
 
 
 def _lead(document: Document, entry: Span) -> str:

@@ -19,7 +19,8 @@ class Span(NamedTuple):
 class Document:
     def __init__(self, path: Path) -> None:
         read_text(path)  # refuses what is unreadable, too large or not text
-        self.path, data = path, path.read_bytes()
+        self.path = path
+        data = path.read_bytes()
         # The byte-order mark stays in the text, so that it is written back.
         self._encoding = json.detect_encoding(data).removesuffix("-sig")
         if self._encoding in ("utf-16", "utf-32"):
@@ -46,17 +47,25 @@ class Document:
 
     def add_lines(self, lines: list[str], after: int | None = None) -> None:
         """Add them after the line that holds this position, or else after the last."""
-        every = self.lines()
-        end = self.line_at(after).end if after is not None else every[-1].end if every else len(self.text)
+        existing = self.lines()
+        if after is not None:
+            end = self.line_at(after).end
+        elif existing:
+            end = existing[-1].end
+        else:
+            end = len(self.text)
         ending = _LINE_END.match(self.text, end)
         place = ending.end() if ending else end
         is_removed = any(span.end == place and not text for span, text in self._changes)
-        opening = self._newline if every and not ending and not is_removed else ""
+        addition = "".join(line + self._newline for line in lines)
+        if existing and not ending and not is_removed:  # the line before has no end of its own
+            addition = self._newline + addition
         if lines:
-            self.replace(Span(place, place), opening + "".join(line + self._newline for line in lines))
+            self.replace(Span(place, place), addition)
 
     def encoded(self) -> bytes:
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for span, text in sorted(self._changes, key=lambda change: change[0]):
             pieces += [self.text[done : span.start], text]
             done = span.end

@@ -27,8 +27,10 @@ class Pixi(ProjectManager):
     knows_conda = True
 
     def files(self) -> list[Path]:
-        own = self.folder / "pixi.toml"
-        return [own if own.exists() else self.folder / "pyproject.toml", self.folder / "pixi.lock"]
+        manifest = self.folder / "pixi.toml"
+        if not manifest.exists():
+            manifest = self.folder / "pyproject.toml"
+        return [manifest, self.folder / "pixi.lock"]
 
     def declarations(self) -> list[Declaration]:
         manifest = read_manifest(self.files()[0])
@@ -38,23 +40,27 @@ class Pixi(ProjectManager):
             manifest = manifest.get("tool", {}).get("pixi", {})
         found += self._in_scope(manifest)
         for name, feature in manifest.get("feature", {}).items():
-            found += (replace(each, optional=True) for each in self._in_scope(feature, f"--feature={name}"))
+            for declaration in self._in_scope(feature, f"--feature={name}"):
+                found.append(replace(declaration, optional=True))
         return found
 
     def commands(self) -> list[list[str]]:
-        """Only the last command locks, since the edits may not resolve one at a time."""
-        words = defaultdict[tuple[str, ...], list[str]](list)
+        """Give pixi's commands for the edits.
+
+        Only the last command locks, since the edits may not resolve one at a time.
+        """
+        words: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for edit in self.edits():
             if edit.choice.index:
                 raise InstallerError(
                     f"pixi's command can't name an index; give {edit.requirement} `index = \"{edit.choice.index}\"` "
                     "under pypi-dependencies"
                 )
-            action = "remove" if edit.choice.removed else "add"
-            start = ("pixi", action, *([] if edit.conda else ["--pypi"]), *(edit.old.flags if edit.old else ()))
-            words[start].append(_word(edit))
-        commands = [[*start, *each] for start, each in words.items()]
-        return [*([*command, "--frozen", "--no-install"] for command in commands[:-1]), *commands[-1:]]
+            words[_start(edit)].append(_word(edit))
+        commands = [[*start, *operands] for start, operands in words.items()]
+        for command in commands[:-1]:
+            command.extend(["--frozen", "--no-install"])
+        return commands
 
     def run(self, say: Say) -> None:
         for _, *arguments in self.commands():
@@ -80,12 +86,26 @@ class Pixi(ProjectManager):
                 yield from self._in_scope(target, *flags, f"--platform={platform}")
 
 
+def _start(edit: Edit) -> tuple[str, ...]:
+    """Give the edit's command up to the package. Edits with the same start share a command."""
+    start = ["pixi", "remove" if edit.choice.removed else "add"]
+    if not edit.conda:
+        start.append("--pypi")
+    if edit.old:
+        start += edit.old.flags
+    return tuple(start)
+
+
 def _word(edit: Edit) -> str:
-    name = (edit.conda and edit.choice.conda_name) or edit.choice.name
+    name = edit.choice.name
+    if edit.conda and edit.choice.conda_name:
+        name = edit.choice.conda_name
     if edit.choice.removed:
         return name
-    marker = f"; {edit.old.marker}" if edit.old and edit.old.marker else ""
-    return f"{name}{edit.extras}{edit.specifier}{marker}"
+    requirement = f"{name}{edit.extras}{edit.specifier}"
+    if edit.old and edit.old.marker:
+        return f"{requirement}; {edit.old.marker}"
+    return requirement
 
 
 def _pips_specifier(version: str) -> str:

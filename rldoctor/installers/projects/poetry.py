@@ -27,22 +27,32 @@ class Poetry(ProjectManager):
         found = list(standard_declarations(pyproject, extra="--optional", group="--group"))
         if "dependencies" not in pyproject.get("project", {}):  # otherwise Poetry's own table only adds details
             found += _declarations(own.get("dependencies", {}))
-        return found + [each for name, table in groups.items() for each in _declarations(table, f"--group={name}")]
+        for name, table in groups.items():
+            found += _declarations(table, f"--group={name}")
+        return found
 
     def commands(self) -> list[list[str]]:
-        edits, words = self.edits(), defaultdict[tuple[str, ...], list[str]](list)
-        for edit in sorted(edits, key=lambda edit: not edit.choice.removed):
-            words[_start(edit)].append(edit.choice.name if edit.choice.removed else edit.requirement)
+        edits = self.edits()
+        words: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for edit in sorted(edits, key=lambda edit: not edit.choice.removed):  # removals come first
+            word = edit.choice.name if edit.choice.removed else edit.requirement
+            words[_start(edit)].append(word)
         indexes = dict.fromkeys(edit.choice.index for edit in edits if edit.choice.index)
-        sources = [["poetry", "source", "add", "--priority=explicit", _source(index), index] for index in indexes]
-        return [*sources, *([*start, *each] for start, each in words.items())]
+        commands = []
+        for index in indexes:
+            commands.append(["poetry", "source", "add", "--priority=explicit", _source(index), index])
+        for start, operands in words.items():
+            commands.append([*start, *operands])
+        return commands
 
     def run(self, say: Say) -> None:
         variables = {"POETRY_VIRTUALENVS_CREATE": "false", "VIRTUAL_ENV": self.interpreter.prefix}
         for _, *arguments in self.commands():
             say(f"running poetry {arguments[0]}")
-            only_lock = [] if arguments[0] == "source" else ["--lock"]
-            command = [self.executable(), *arguments, *only_lock, "--no-interaction", "--no-ansi"]
+            command = [self.executable(), *arguments]
+            if arguments[0] != "source":
+                command.append("--lock")
+            command += ["--no-interaction", "--no-ansi"]
             try:
                 run_command(command, folder=os.fspath(self.folder), variables=variables)
             except InstallerError:
@@ -54,11 +64,12 @@ class Poetry(ProjectManager):
 
 
 def _declarations(table: dict[str, Any], *group: str) -> Iterator[Declaration]:
-    """`poetry add` writes an entry anew, so its details are handed back as flags."""
+    """Read one of Poetry's own tables. `poetry add` writes an entry anew, so its details are handed back as flags."""
     for name, value in table.items():
         details = value if isinstance(value, dict) else {"version": value}
         version = details.get("version")
-        version = version if isinstance(version, str) else ""
+        if not isinstance(version, str):
+            version = ""
         flags = [f"--{key}={details[key]}" for key in ("python", "platform", "source") if key in details]
         yield Declaration(
             normalised(name),
@@ -84,9 +95,14 @@ def _source(index: str) -> str:
 
 
 def _start(edit: Edit) -> tuple[str, ...]:
-    flags = edit.old.flags if edit.old else ()
+    """Give the edit's command up to the package. Edits with the same start share a command."""
+    flags = list(edit.old.flags) if edit.old else []
     if edit.choice.removed:
-        return ("poetry", "remove", *(flag for flag in flags if flag.startswith("--group")))
+        groups = [flag for flag in flags if flag.startswith("--group")]
+        return ("poetry", "remove", *groups)
     if edit.choice.index:
-        flags = (*(flag for flag in flags if not flag.startswith("--source")), f"--source={_source(edit.choice.index)}")
-    return ("poetry", "add", *flags, *([f"--markers={edit.old.marker}"] if edit.old and edit.old.marker else []))
+        flags = [flag for flag in flags if not flag.startswith("--source")]
+        flags.append(f"--source={_source(edit.choice.index)}")
+    if edit.old and edit.old.marker:
+        flags.append(f"--markers={edit.old.marker}")
+    return ("poetry", "add", *flags)

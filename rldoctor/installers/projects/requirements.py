@@ -9,6 +9,7 @@ from rldoctor.installers.interface import InstallerError, Say
 from rldoctor.installers.projects.base import Declaration, Edit, ProjectManager, declaration_of
 from rldoctor.installers.projects.documents import Document, Span
 
+# A name, then its `terms`: any extras and limits on the version, which may go on over several lines.
 _REQUIREMENT = re.compile(
     r"\s*[A-Za-z0-9][\w.-]*(?P<terms>(?:\s*\[[^\]]*\])?"
     r"(?:(?:\s|\\\r?\n)*\(?[<>=!~]=*\s*[\w.*+!-]+\s*?,?\)?)*)(?P<rest>.*)"
@@ -36,24 +37,36 @@ class Reading:
     torch_indexes: list[tuple[Document, Span]] = field(default_factory=list)  # the span is the variant, such as cpu
 
     def add_file(self, path: Path, *, constraint: bool = False) -> None:
-        if path.resolve() not in self.documents:
-            document = self.documents[path.resolve()] = Document(path)
-            start = None
-            for line in document.lines():
-                start = line.start if start is None else start
-                if not document.text[line.start : line.end].rstrip().endswith("\\"):  # or it goes on below
-                    self.add_line(document, Span(start, line.end), constraint=constraint)
-                    start = None
+        if path.resolve() in self.documents:
+            return
+        document = Document(path)
+        self.documents[path.resolve()] = document
+        start = None
+        for line in document.lines():
+            if start is None:
+                start = line.start
+            goes_on_below = document.text[line.start : line.end].rstrip().endswith("\\")
+            if not goes_on_below:
+                self.add_line(document, Span(start, line.end), constraint=constraint)
+                start = None
 
     def add_line(self, document: Document, line: Span, *, constraint: bool = False) -> None:
-        if include := _INCLUDE.match(document.text, *line):
-            if (path := document.path.parent / include[2].replace("\\", "/")).is_file():
+        include = _INCLUDE.match(document.text, *line)
+        if include:
+            path = document.path.parent / include[2].replace("\\", "/")
+            if path.is_file():
                 self.add_file(path, constraint=constraint or include[1] in ("-c", "--constraint"))
-        elif index := _TORCH_INDEX.match(document.text, *line):
+            return
+        index = _TORCH_INDEX.match(document.text, *line)
+        if index:
             self.torch_indexes.append((document, Span(*index.span(1))))
-        elif found := _REQUIREMENT.match(document.text, *line):
-            for declaration in declaration_of(_COMMENT_OR_OPTION.split(re.sub(r"\\\r?\n", " ", found[0]))[0].strip()):
-                terms = Span(*found.span("terms"))
+            return
+        found = _REQUIREMENT.match(document.text, *line)
+        if found:
+            on_one_line = re.sub(r"\\\r?\n", " ", found[0])
+            requirement = _COMMENT_OR_OPTION.split(on_one_line)[0].strip()
+            terms = Span(*found.span("terms"))
+            for declaration in declaration_of(requirement):
                 self.mentions.append(Mention(replace(declaration, constraint=constraint), document, terms))
 
 
@@ -76,21 +89,29 @@ class RequirementsFile(ProjectManager):
                 write_bytes(path, data)
 
     def rehearse(self) -> dict[Path, bytes]:
-        reading, edits = self._read(), self.edits()
+        reading = self._read()
+        edits = self.edits()
         if edits and any("--hash=" in document.text for document in reading.documents.values()):
             raise InstallerError(f"{self.name} has hashes, so the tool that compiled it must write it again")
         for edit in edits:
-            for mention in (each for each in reading.mentions if each.declaration == edit.old):
-                self._change(mention, edit)
+            for mention in reading.mentions:
+                if mention.declaration == edit.old:
+                    self._change(mention, edit)
         indexes = list(dict.fromkeys(edit.choice.index for edit in edits if edit.choice.index))
-        for document, variant in reading.torch_indexes if indexes else []:
-            document.replace(variant, indexes[0].rpartition("/")[2])
-        options = [] if reading.torch_indexes else [f"--extra-index-url {index}" for index in indexes]
-        self._add(next(iter(reading.documents.values())), options, [edit for edit in edits if not edit.old])
+        options = []
+        if not reading.torch_indexes:
+            options = [f"--extra-index-url {index}" for index in indexes]
+        elif indexes:
+            for document, variant in reading.torch_indexes:
+                document.replace(variant, indexes[0].rpartition("/")[2])
+        main_document = next(iter(reading.documents.values()))
+        additions = [edit for edit in edits if not edit.old]
+        self._add(main_document, options, additions)
         return {document.path: document.encoded() for document in reading.documents.values()}
 
     def _read(self) -> Reading:
-        reading, path = Reading(), self.folder / self.name
+        reading = Reading()
+        path = self.folder / self.name
         reading.add_file(path)
         if path.with_suffix(".in").is_file():  # the next compilation would undo an edit of its output alone
             reading.add_file(path.with_suffix(".in"))

@@ -25,37 +25,52 @@ class UvProject(ProjectManager):
         return [self.folder / "pyproject.toml", self.folder / "uv.lock"]
 
     def executable(self) -> str:
-        """The user's own uv writes a lock that it can read again."""
+        """Give the user's own uv if there is one, since that writes a lock that it can read again."""
         return shutil.which("uv") or uv.executable()
 
     def declarations(self) -> list[Declaration]:
         pyproject = read_manifest(self.folder / "pyproject.toml")
         older = pyproject.get("tool", {}).get("uv", {}).get("dev-dependencies", [])
-        development = (each for text in older for each in declaration_of(text, "--dev"))
-        return [*standard_declarations(pyproject, extra="--optional", group="--group"), *development]
+        found = list(standard_declarations(pyproject, extra="--optional", group="--group"))
+        for text in older:
+            found += declaration_of(text, "--dev")
+        return found
 
     def commands(self) -> list[list[str]]:
-        """Only the last command locks, since the edits may not resolve one at a time."""
-        edits, words = self.edits(), defaultdict[tuple[str, ...], list[str]](list)
+        """Give uv's commands for the edits.
+
+        Only the last command locks, since the edits may not resolve one at a time.
+        """
+        edits = self.edits()
+        words: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for edit in edits:
             words[_start(edit)].append(_word(edit))
-        commands = [[*start, *each] for start, each in words.items()]
-        if not commands or not (self.folder / "uv.lock").exists():
-            return [[*command, "--frozen"] for command in commands]
-        ranges = (edit.choice for edit in edits if edit.choice.after and not edit.specifier.startswith("=="))
-        proved = dict.fromkeys(f"--upgrade-package={choice.name}=={choice.after}" for choice in ranges)
-        return [*([*command, "--frozen"] for command in commands[:-1]), [*commands[-1], *proved]]
+        commands = [[*start, *operands] for start, operands in words.items()]
+        if not commands:
+            return []
+        for command in commands[:-1]:
+            command.append("--frozen")
+        if (self.folder / "uv.lock").exists():
+            commands[-1] += _proved_releases(edits)
+        else:
+            commands[-1].append("--frozen")
+        return commands
 
     def run(self, say: Say) -> None:
         self._add_explicit_sources()
         for _, *arguments in self.commands():
             say(f"running uv {arguments[0]}")
-            quietly = [] if "--frozen" in arguments else ["--no-sync"]
-            command = [self.executable(), *arguments, *quietly, f"--python={self.interpreter.executable}"]
+            command = [self.executable(), *arguments]
+            if "--frozen" not in arguments:
+                command.append("--no-sync")
+            command.append(f"--python={self.interpreter.executable}")
             run_command(command, folder=os.fspath(self.folder), variables={"NO_COLOR": "1"})
 
     def _add_explicit_sources(self) -> None:
-        """`uv add --index` would let PyTorch's index serve every package, and it holds stale copies of many."""
+        """Tie each package that needs PyTorch's index to it, in pyproject.toml.
+
+        `uv add --index` would let PyTorch's index serve every package, and it holds stale copies of many.
+        """
         indexes = {edit.choice.name: edit.choice.index for edit in self.edits() if edit.choice.index}
         if not indexes:
             return
@@ -67,8 +82,10 @@ class UvProject(ProjectManager):
         listed = settings.setdefault("index", tomlkit.aot())
         for package, url in indexes.items():
             known = [entry["name"] for entry in listed if entry["url"].rstrip("/") == url and "name" in entry]
-            name = known[0] if known else f"pytorch-{url.rpartition('/')[2]}"
-            if not known:
+            if known:
+                name = known[0]
+            else:
+                name = f"pytorch-{url.rpartition('/')[2]}"
                 listed.append({"name": name, "url": url, "explicit": True})
             source = tomlkit.inline_table()
             source["index"] = name
@@ -76,11 +93,26 @@ class UvProject(ProjectManager):
         write_bytes(path, tomlkit.dumps(document).encode())
 
 
+def _proved_releases(edits: list[Edit]) -> list[str]:
+    """Give the options that lock the very release that the repair proved, where an edit asks for a range."""
+    options = []
+    for edit in edits:
+        if edit.choice.after and not edit.specifier.startswith("=="):
+            options.append(f"--upgrade-package={edit.choice.name}=={edit.choice.after}")
+    return list(dict.fromkeys(options))
+
+
 def _start(edit: Edit) -> tuple[str, ...]:
-    return ("uv", "remove" if edit.choice.removed else "add", *(edit.old.flags if edit.old else ()))
+    """Give the edit's command up to the package. Edits with the same start share a command."""
+    start = ["uv", "remove" if edit.choice.removed else "add"]
+    if edit.old:
+        start += edit.old.flags
+    return tuple(start)
 
 
 def _word(edit: Edit) -> str:
     if edit.choice.removed:
         return edit.choice.name
-    return f"{edit.requirement}; {edit.old.marker}" if edit.old and edit.old.marker else edit.requirement
+    if edit.old and edit.old.marker:
+        return f"{edit.requirement}; {edit.old.marker}"
+    return edit.requirement
