@@ -43,12 +43,14 @@ def _gathered(url: str, certificates: str | None) -> str:
     """Write the file and all that it includes as one, which lasts as long as this process."""
     folder = Path(tempfile.mkdtemp(prefix="rldoctor-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    urls, texts = [url], []
-    for each in urls:  # it grows as includes are found
+    urls = [url]
+    texts = []
+    for current in urls:  # it grows as includes are found
         if len(urls) > MOST_FILES:
             raise UsageError(f"pip's constraints at {without_secrets(url)} include over {MOST_FILES} files")
-        text = _text_at(each, folder / "download", certificates)
-        urls += [found for name in _INCLUDE.findall(text) if (found := urljoin(each, name)) not in urls]
+        text = _text_at(current, folder / "download", certificates)
+        included = [urljoin(current, name) for name in _INCLUDE.findall(text)]
+        urls += [address for address in included if address not in urls]
         texts.append(_INCLUDE.sub("", text))
     (folder / "constraints.txt").write_text("\n".join(texts), encoding="utf-8")
     return str(folder / "constraints.txt")

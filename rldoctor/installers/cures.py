@@ -7,7 +7,7 @@ from dataclasses import replace
 from rldoctor.base.system.processes import shell_line
 from rldoctor.model.findings import Finding, Remedy
 from rldoctor.model.requirements import is_valid_name, normalised, parsed
-from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.snapshot import Distribution, Snapshot
 from rldoctor.model.torch_indexes import public_torch_index
 
 _TORCH_VARIANT = re.compile(r"\+(cpu|cu\d+|rocm[\d.]+|xpu)$")
@@ -22,35 +22,62 @@ def with_commands(finding: Finding, snapshot: Snapshot) -> Finding:
 
 
 def remedy_lines(remedy: Remedy, snapshot: Snapshot) -> list[str]:
-    """Each names the examined environment, so that it does its job from any shell."""
+    """Give the remedy as commands. Each names the examined environment, so that it does its job from any shell."""
     from rldoctor.installers.conda import Conda  # a healthy environment's check never gets here
     from rldoctor.installers.pip import Pip
     from rldoctor.installers.system import System
 
-    python, manager = snapshot.interpreter, snapshot.host.package_manager
-    installed = {each.name: each for each in reversed(snapshot.distributions)}
-    required = {normalised(each.name) for each in map(parsed, remedy.require) if each}
-    again = [
-        installed[name] for name in remedy.reinstall if is_valid_name(name) and name in installed.keys() - required
-    ]
+    python = snapshot.interpreter
+    manager = snapshot.host.package_manager
+    installed = {dist.name: dist for dist in reversed(snapshot.distributions)}
+    again = _to_reinstall(remedy, installed)
     records = {record.distribution: f"{record.name}=={record.version}" for record in snapshot.conda}
-    by_conda = [each for each in again if each.name in records and each.installer not in ("pip", "uv")]
-    variant = remedy.torch_variant or next(filter(None, (torch_variant(e.name, e.version) for e in again)), None)
+    conda_specs = list(remedy.conda)
+    exact = []
+    for dist in again:
+        if dist.name in records and dist.installer not in ("pip", "uv"):
+            conda_specs.append(records[dist.name])
+        else:
+            exact.append(f"{dist.name}=={dist.version}")
+    variant = remedy.torch_variant or _first_torch_variant(again)
     pip = Pip(
         python.executable if python.path else "python",
         has_pip="pip" in installed or not python.path,
         remove=list(filter(is_valid_name, remedy.remove)),
-        exact=[f"{each.name}=={each.version}" for each in again if each not in by_conda],
+        exact=exact,
         install=remedy.require,
         index=public_torch_index(variant) if variant else None,
     )
-    return [
-        *(System(manager, remedy.system).lines() if manager else []),
-        *deletion_lines(remedy.delete, windows=python.windows),
-        *pip.lines(windows=python.windows),
-        *Conda(snapshot, [*remedy.conda, *(records[each.name] for each in by_conda)]).lines(windows=python.windows),
-        *variable_lines(remedy.variables, windows=python.windows),
-    ]
+    lines = []
+    if manager:
+        lines += System(manager, remedy.system).lines()
+    lines += deletion_lines(remedy.delete, windows=python.windows)
+    lines += pip.lines(windows=python.windows)
+    lines += Conda(snapshot, conda_specs).lines(windows=python.windows)
+    lines += variable_lines(remedy.variables, windows=python.windows)
+    return lines
+
+
+def _to_reinstall(remedy: Remedy, installed: dict[str, Distribution]) -> list[Distribution]:
+    """List the installed distributions that the remedy reinstalls, less those that it also requires."""
+    required = set()
+    for text in remedy.require:
+        requirement = parsed(text)
+        if requirement:
+            required.add(normalised(requirement.name))
+    again = []
+    for name in remedy.reinstall:
+        if is_valid_name(name) and name in installed and name not in required:
+            again.append(installed[name])
+    return again
+
+
+def _first_torch_variant(distributions: list[Distribution]) -> str | None:
+    for dist in distributions:
+        variant = torch_variant(dist.name, dist.version)
+        if variant:
+            return variant
+    return None
 
 
 def variable_lines(settings: Sequence[str], *, windows: bool = False) -> list[str]:
@@ -59,18 +86,24 @@ def variable_lines(settings: Sequence[str], *, windows: bool = False) -> list[st
         name, equals, value = setting.partition("=")
         if windows:
             lines.append(f'$env:{name} = "{value}"')  # PowerShell unsets a variable that is made empty
+        elif equals:
+            lines.append(f"export {name}={shell_line([value])}")
         else:
-            lines.append(f"export {name}={shell_line([value])}" if equals else f"unset {name}")
+            lines.append(f"unset {name}")
     return lines
 
 
 def deletion_lines(paths: Sequence[str], *, windows: bool = False) -> list[str]:
+    if not paths:
+        return []
     if windows:
         return [shell_line(["Remove-Item", "-Recurse", path], windows=True) for path in paths]
-    return [shell_line(["rm", "-rf", "--", *paths])] if paths else []
+    return [shell_line(["rm", "-rf", "--", *paths])]
 
 
 def torch_variant(name: str, version: str) -> str | None:
     """Give cu126 for a build such as torch 2.6.0+cu126, which is only on PyTorch's own index."""
     tag = _TORCH_VARIANT.search(version)
-    return tag[1] if tag and name.startswith("torch") else None
+    if tag and name.startswith("torch"):
+        return tag[1]
+    return None

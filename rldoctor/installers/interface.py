@@ -27,7 +27,11 @@ class Installer(ABC):
 
     def lines(self, *, windows: bool = False) -> list[str]:
         """Give the commands quoted for a shell, and without any password."""
-        return [processes.shell_line(list(map(without_secrets, each)), windows=windows) for each in self.commands()]
+        lines = []
+        for command in self.commands():
+            words = [without_secrets(word) for word in command]
+            lines.append(processes.shell_line(words, windows=windows))
+        return lines
 
 
 def run_command(command: list[str], *, folder: str | None = None, variables: Mapping[str, str] | None = None) -> None:
@@ -37,5 +41,8 @@ def run_command(command: list[str], *, folder: str | None = None, variables: Map
 
 
 def last_words(output: str) -> str:
-    """Secrets are removed first, since one that is cut in half would not be recognised."""
+    """Give the end of a program's output, on one line.
+
+    Secrets are removed first, since one that is cut in half would not be recognised.
+    """
     return " ".join(without_secrets(output).split())[-500:]

@@ -32,12 +32,10 @@ def pips_indexes(prefix: str, env: Mapping[str, str]) -> dict[str, str]:
     settings = _pip_settings(prefix, env)
     variables = {}
     for name, variable in _PIP_TO_UV.items():
-        # pip passes over a local source that does not exist, where uv would stop.
-        values = [settings[name]] if name == "cert" and name in settings else settings.get(name, "").split()
-        values = [value for value in values if name == "trusted-host" or _may_exist(value)]
-        values = [os.path.abspath(value) if os.path.exists(value) else value for value in values]
+        values = _usable_values(settings, name)
         if values:
-            variables[variable] = ("," if name == "find-links" else " ").join(values)
+            separator = "," if name == "find-links" else " "
+            variables[variable] = separator.join(values)
     if "UV_DEFAULT_INDEX" in env:
         variables.pop("UV_INDEX_URL", None)
     if "UV_EXTRA_INDEX_URL" in variables:
@@ -47,40 +45,70 @@ def pips_indexes(prefix: str, env: Mapping[str, str]) -> dict[str, str]:
     return variables
 
 
+def _usable_values(settings: dict[str, str], name: str) -> list[str]:
+    """List the values of one setting, with local paths made absolute."""
+    if name not in settings:
+        return []
+    values = [settings[name]] if name == "cert" else settings[name].split()
+    usable = []
+    for value in values:
+        # pip passes over a local source that does not exist, where uv would stop.
+        if name != "trusted-host" and not _may_exist(value):
+            continue
+        if os.path.exists(value):
+            usable.append(os.path.abspath(value))
+        else:
+            usable.append(value)
+    return usable
+
+
 def _may_exist(source: str) -> bool:
     parts = urlsplit(source)
-    return parts.scheme in ("http", "https") or os.path.exists(
-        url2pathname(parts.path) if parts.scheme == "file" else source
-    )
+    if parts.scheme in ("http", "https"):
+        return True
+    if parts.scheme == "file":
+        return os.path.exists(url2pathname(parts.path))
+    return os.path.exists(source)
 
 
 def _pip_settings(prefix: str, env: Mapping[str, str]) -> dict[str, str]:
-    """Variables outrank every [install] section, and those every [global] one. An empty value sets nothing."""
+    """Read pip's settings from its files and variables.
+
+    Variables outrank every [install] section, and those every [global] one. An empty value sets nothing.
+    """
     parser = configparser.RawConfigParser(strict=False)
     for file in _files(prefix, env):
         try:
             parser.read_string(peek(file).lstrip("\ufeff"))
         except configparser.Error:
             raise UsageError(f"pip's settings in {file} cannot be read, so its indexes are not known") from None
-    pairs = [pair for section in filter(parser.has_section, ("global", "install")) for pair in parser.items(section)]
-    pairs += [(name.removeprefix("PIP_"), value) for name, value in env.items() if name.startswith("PIP_")]
+    pairs = []
+    for section in ("global", "install"):
+        if parser.has_section(section):
+            pairs += parser.items(section)
+    for name, value in env.items():
+        if name.startswith("PIP_"):
+            pairs.append((name.removeprefix("PIP_"), value))
     return {name.lower().replace("_", "-"): value for name, value in pairs if value}
 
 
 def _files(prefix: str, env: Mapping[str, str]) -> list[Path]:
-    """In pip's order: the system's, the user's, the environment's, and the one that PIP_CONFIG_FILE names."""
-    home, named = Path(os.path.expanduser("~")), env.get("PIP_CONFIG_FILE", "")
+    """List pip's files of settings in pip's order.
+
+    That is the system's, the user's, the environment's, and the one that PIP_CONFIG_FILE names.
+    """
+    home = Path(os.path.expanduser("~"))
+    named = env.get("PIP_CONFIG_FILE", "")
     if named == os.devnull:
         return []
     if sys.platform == "win32":
         name = "pip.ini"
-        system, user = (
-            [Path(env.get("PROGRAMDATA", home), "pip")],
-            [home / "pip", Path(env.get("APPDATA", home), "pip")],
-        )
+        system = [Path(env.get("PROGRAMDATA", home), "pip")]
+        user = [home / "pip", Path(env.get("APPDATA", home), "pip")]
     else:
         name = "pip.conf"
-        system = [*(Path(folder, "pip") for folder in env.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")), Path("/etc")]
+        system = [Path(folder, "pip") for folder in env.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")]
+        system.append(Path("/etc"))
         user = [home / ".pip", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "pip")]
         if sys.platform == "darwin":
             system.append(Path("/Library/Application Support/pip"))

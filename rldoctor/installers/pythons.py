@@ -29,7 +29,10 @@ class Python:
 
 @cache
 def installed(minor: str) -> Python | None:
-    """pyenv's are looked for first, because its shims hide all but the selected one from uv."""
+    """Find a Python of this minor release on the machine.
+
+    pyenv's are looked for first, because its shims hide all but the selected one from uv.
+    """
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     found = [*pyenv.glob(f"versions/{minor}/bin/python"), *pyenv.glob(f"versions/{minor}.*/bin/python")]
     found.sort(key=lambda path: numbers(path.parts[-3]))
@@ -58,7 +61,8 @@ class PythonSupply:
         for minor in minors:
             if minor not in self._got:
                 self._got[minor] = installed(minor) or self._from_uv(minor) or self._from_conda_forge(minor)
-            if python := self._got[minor]:
+            python = self._got[minor]
+            if python:
                 yield python
 
     def _from_uv(self, minor: str) -> Python | None:
@@ -71,7 +75,8 @@ class PythonSupply:
         return _found_by_uv(minor)
 
     def _from_conda_forge(self, minor: str) -> Python | None:
-        if not (conda := find_conda()):
+        conda = find_conda()
+        if not conda:
             return None
         self._say(f"asking conda-forge for Python {minor}")
         prefix = _conda_prefix(minor)
@@ -90,5 +95,8 @@ class PythonSupply:
 
 
 def _conda_prefix(minor: str) -> Path:
-    """Not in the cache, since the environments that are made from it would break if it were cleared."""
+    """Give the folder for a Python from conda-forge.
+
+    It is not in the cache, since the environments that are made from it would break if that were cleared.
+    """
     return state_folder() / "pythons" / minor

@@ -34,7 +34,9 @@ class BuildMethod:
     def options(self) -> list[str]:
         if not self.isolated:
             return ["--no-build-isolation"]
-        return [f"--exclude-newer={self.day}"] if self.day else []
+        if self.day:
+            return [f"--exclude-newer={self.day}"]
+        return []
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,28 @@ def as_command(recipe: Recipe, *, windows: bool = False) -> str:
 
 
 def as_requirements(recipe: Recipe, file_name: str = "requirements.txt") -> str:
-    """A complete one starts by saying how to install it, since old source archives need old tools."""
+    """Write the recipe as a requirements file.
+
+    A complete one starts by saying how to install it, since old source archives need old tools.
+    """
     header = _how_to_install(recipe, file_name) if recipe.is_complete else []
     lines = [*header, *map(" ".join, recipe.options), *recipe.lines.values(), *recipe.local]
     return without_secrets("".join(f"{line}\n" for line in lines))
 
 
 def as_dockerfile(recipe: Recipe, last_lines: Sequence[str] = ()) -> str:
-    """NVIDIA's wheels bring CUDA, so a plain image is enough. Only the full one has compilers and git."""
-    lines = [f"FROM python:{recipe.python}{'' if recipe.from_source else '-slim'}"]
+    """Write the recipe as a Dockerfile.
+
+    NVIDIA's wheels bring CUDA, so a plain image is enough. Only the full one has compilers and git.
+    """
+    image = f"python:{recipe.python}"
+    if not recipe.from_source:
+        image += "-slim"
+    lines = [f"FROM {image}"]
     system = _system_packages(recipe)
-    capabilities = "compute,utility,graphics" if "libegl1" in system else "compute,utility"
+    capabilities = "compute,utility"
+    if "libegl1" in system:
+        capabilities += ",graphics"
     lines.append(f"ENV NVIDIA_DRIVER_CAPABILITIES={capabilities} PIP_NO_CACHE_DIR=1")
     if recipe.is_complete:
         lines += ["COPY --from=ghcr.io/astral-sh/uv:0.13 /uv /usr/local/bin/uv", "ENV UV_SYSTEM_PYTHON=1 UV_NO_CACHE=1"]
@@ -99,7 +112,8 @@ def run_instruction(commands: Sequence[str]) -> str:
 
 
 def _how_to_install(recipe: Recipe, file_name: str) -> list[str]:
-    steps, late = [f"uv venv --python {recipe.python}"], []
+    steps = [f"uv venv --python {recipe.python}"]
+    late = []
     for name, method in recipe.from_source.items():
         if method.isolated:
             steps.append(_build_command(recipe, name))
@@ -119,15 +133,18 @@ def _install(recipe: Recipe, *, with_options: bool = True) -> list[str]:
         command = ["uv", "pip", "install", "--no-deps"]
         if recipe.options:
             command.append("--index-strategy=unsafe-best-match")
-    for option in recipe.options if with_options else []:
-        command += option
+    if with_options:
+        for option in recipe.options:
+            command += option
     return command
 
 
 def _build_command(recipe: Recipe, name: str) -> str:
     method = recipe.from_source[name]
-    exempt = [f"--exclude-newer-package={name}=false"] if method.day else []
-    return shlex.join([*_install(recipe), *method.options, *exempt, recipe.lines[name]])
+    command = [*_install(recipe), *method.options]
+    if method.day:  # the date is for the tools, not for the package itself
+        command.append(f"--exclude-newer-package={name}=false")
+    return shlex.join([*command, recipe.lines[name]])
 
 
 def _system_packages(recipe: Recipe) -> list[str]:
@@ -136,6 +153,8 @@ def _system_packages(recipe: Recipe) -> list[str]:
         packages.update(_SYSTEM_PACKAGES.get(name, ()))
         is_compiled_here = name in recipe.from_source or name == "mujoco-py"  # that one compiles as it is imported
         if is_compiled_here and name in source_builds():
-            rows = map(system_package, source_builds()[name].files)
-            packages.update(row.apt for row in rows if row)
+            for file in source_builds()[name].files:
+                row = system_package(file)
+                if row:
+                    packages.add(row.apt)
     return sorted(packages)

@@ -20,6 +20,7 @@ EVERY_PACKAGE = ":all:"
 _SECONDS = 1800
 _UV_PLATFORMS = {"linux": "x86_64-manylinux_2_39", "win32": "windows", "darwin": "macos"}
 _SETTINGS = {"UV_PYTHON_DOWNLOADS": "never"}
+# An entry of uv's output: a name, then a version or an address, then the packages that require it.
 _LOCKED = re.compile(r"^([a-z0-9-]+)(?:==(\S+)| @ (\S+))(?:[ \t]*\n?[ \t]*# via (.*))?", re.MULTILINE)
 
 
@@ -101,7 +102,10 @@ class Release:
 
 
 def resolve(query: Query, target: Target) -> Lock:
-    """Raises ConflictError, BuildError, IndexUnavailableError or another UvError."""
+    """Choose releases that meet the query.
+
+    Raises ConflictError, BuildError, IndexUnavailableError or another UvError.
+    """
     lock = Lock()
     for name, version, address, parents in _LOCKED.findall(_compile(query, target, as_pylock=False)):
         if version:
@@ -132,12 +136,16 @@ def published(name: str, version: str) -> date | None:
     if not day:
         return None
     # Files are sometimes uploaded again years later. Then the next series came long before them.
-    major, minor = (*map(int, re.findall(r"\d+", version)[:2]), 0)[:2]
+    parts = [int(digits) for digits in re.findall(r"\d+", version)[:2]]
+    major, minor = [*parts, 0][:2]  # a version such as 3 counts as 3.0
     next_series = _upload_day(f"{name}=={major}.{minor + 1}.0") or _upload_day(f"{name}=={major}.{minor + 1}.1")
-    return None if next_series and next_series < day - timedelta(days=300) else day
+    if next_series and next_series < day - timedelta(days=300):
+        return None
+    return day
 
 
 def _upload_day(requirement: str) -> date | None:
+    """Learn a release's day by setting a date that rules it out, so that uv says when it came."""
     query = Query([requirement], dates=Dates(date(2000, 1, 1)), wheels_only=[EVERY_PACKAGE], with_dependencies=False)
     try:
         resolve(query, Target())

@@ -19,7 +19,9 @@ Answer = TypeVar("Answer")
 
 def day_of_its_tools(name: str, version: str, minor: str) -> date | None:
     """Give the day nearest to the release's own whose tools run on the Python of this minor release."""
-    own = published(name, version) if version else None
+    if not version:
+        return None
+    own = published(name, version)
     if not own:
         return None
     return max(own, OLDEST_BUILD_TOOLS, released(minor) + _UNTIL_TOOLS_SUPPORT_A_PYTHON)
@@ -39,7 +41,10 @@ def with_old_tools(work: Callable[[], Answer], target: Target) -> Answer:
 
 @cache
 def _build(name: str, version: str, target: Target) -> bool:
-    """The wheel stays in uv's cache, where the next command finds it."""
+    """Build a release with the tools of its day, and say whether that worked.
+
+    The wheel stays in uv's cache, where the next command finds it.
+    """
     try:
         python = run_uv(["python", "find", "--show-version", "--no-project", target.python])
         day = day_of_its_tools(name, version, ".".join(python.split(".")[:2]))

@@ -41,6 +41,10 @@ def users_constraints(prefix: str, may_change: Callable[[str], bool] = lambda na
     lines = []
     for path in pip_constraints(prefix):
         for pin in read_spec(Path(path)).pins:
-            if may_change(pin.name):
-                lines.append(f"{pin.name}{pin.specifier}" + (f"; {pin.marker}" if pin.marker else ""))
+            if not may_change(pin.name):
+                continue
+            line = f"{pin.name}{pin.specifier}"
+            if pin.marker:
+                line += f"; {pin.marker}"
+            lines.append(line)
     return lines

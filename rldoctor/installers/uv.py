@@ -43,7 +43,8 @@ class Sources:
 
     def without(self, addresses: Collection[str]) -> "Sources":
         indexes = tuple(url for url in self.indexes if url not in addresses)
-        return Sources(indexes, tuple(url for url in self.find_links if url not in addresses), self.torch_variant)
+        find_links = tuple(url for url in self.find_links if url not in addresses)
+        return Sources(indexes, find_links, self.torch_variant)
 
 
 USERS_OWN = Sources()
@@ -56,7 +57,8 @@ def executable() -> str:
 
         return find_uv_bin()
     except (ImportError, FileNotFoundError):
-        if found := shutil.which("uv"):
+        found = shutil.which("uv")
+        if found:
             return found
         raise UsageError("uv is missing from rldoctor's own environment; reinstall rldoctor") from None
 
@@ -81,8 +83,7 @@ def run_uv(
         env["UV_EXTRA_INDEX_URL"] = " ".join([*sources.all_indexes, env.get("UV_EXTRA_INDEX_URL", "")]).strip()
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     if sources.find_links:
-        links = [Path(link).as_uri() if os.path.isabs(link) else link for link in sources.find_links]
-        env["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
+        env["UV_FIND_LINKS"] = _with_links(env.get("UV_FIND_LINKS", ""), sources.find_links)
     _check_addresses(env)
     # Away from the working folder, whose project may override any requirement.
     command = [executable(), "--color=never", "--no-progress", *arguments]
@@ -94,8 +95,22 @@ def run_uv(
     return done.stdout
 
 
+def _with_links(users_own: str, links: Sequence[str]) -> str:
+    """Add links to the user's value of UV_FIND_LINKS, with absolute paths written as URLs."""
+    addresses = [users_own] if users_own else []
+    for link in links:
+        if os.path.isabs(link):
+            addresses.append(Path(link).as_uri())
+        elif link:
+            addresses.append(link)
+    return ",".join(addresses)
+
+
 def _check_addresses(env: Mapping[str, str]) -> None:
-    """uv would take part of an unescaped password for the host or the path, and print it or send it there."""
+    """Raise IndexUnavailableError if an address is malformed.
+
+    uv would take part of an unescaped password for the host or the path, and print it or send it there.
+    """
     for variable in _ADDRESSES:
         if has_unescaped_password(env.get(variable, "")):
             raise IndexUnavailableError(

@@ -57,13 +57,18 @@ class IndexUnavailableError(UvError):
 
     @property
     def reason(self) -> str:
-        """uv lists the causes from the outermost to the innermost, and puts a refusal in a hint after them."""
+        """Give the first line that tells of the index, and the last line of all.
+
+        uv lists the causes from the outermost to the innermost, and puts a refusal in a hint after them.
+        """
         lines = []
         for line in self.output.splitlines():
             if line.strip() and not line.startswith("warning") and "No solution found" not in line:
                 lines.append(re.sub(r"^\W*(error|cause|hint): ", "", line.strip()))
         telling = [line for line in lines if _INDEX_IS_GONE.search(line)]
-        return ": ".join(dict.fromkeys([*(telling or lines)[:1], *lines[-1:]]))[:400]
+        first = (telling or lines)[:1]
+        last = lines[-1:]
+        return ": ".join(dict.fromkeys(first + last))[:400]
 
 
 class BuildError(UvError):
@@ -71,7 +76,8 @@ class BuildError(UvError):
 
     def __init__(self, output: str, name: str, version: str, requirement: str) -> None:
         super().__init__(output)
-        self.name, self.requirement = name, requirement
+        self.name = name
+        self.requirement = requirement
         self.version = version  # empty for a package that comes from a URL or a folder
 
     @property
@@ -138,8 +144,10 @@ def error_from(output: str) -> UvError:
         return SourceUnavailableError(output)
     if _INDEX_IS_GONE.search(own_words):
         return IndexUnavailableError(output)
-    if build := _FAILED_BUILD.search(own_words):
-        return BuildError(output, build[2], build[3] or "", build[1])
+    build = _FAILED_BUILD.search(own_words)
+    if build:
+        requirement, name, version = build.groups()
+        return BuildError(output, name, version or "", requirement)
     if "No solution found" in own_words:
         return ConflictError(output)
     return UvError(output)

@@ -21,7 +21,7 @@ _PATH_VARIABLES = {
 
 
 def anchored(env: Mapping[str, str]) -> dict[str, str]:
-    """With the relative paths in uv's variables made absolute."""
+    """Give the variables, with the relative paths in uv's made absolute."""
     changed = {name: os.path.abspath(env[name]) for name in ("UV_CACHE_DIR", "UV_CONFIG_FILE") if env.get(name)}
     for name in _PATH_VARIABLES.keys() & env.keys():
         separator = _PATH_VARIABLES[name]
@@ -30,38 +30,59 @@ def anchored(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def projects_indexes() -> dict[str, str]:
-    """The indexes that the working folder's uv settings use for every package."""
+    """Give the indexes that the working folder's uv settings use for every package."""
     try:
         settings = _project_settings()
         settings |= settings.get("pip", {})
-        general = [each for each in settings.get("index", []) if not each.get("explicit")]
-        flat = [each["url"] for each in general if each.get("format") == "flat"]
-        simple = [each for each in general if each["url"] not in flat]
-        defaults = [_named(each) for each in simple if each.get("default")]
-        variables = {
-            "UV_DEFAULT_INDEX": defaults[0] if defaults else _absolute(settings.get("index-url", "")),
-            "UV_INDEX": " ".join(_named(each) for each in simple if not each.get("default")),
-            "UV_EXTRA_INDEX_URL": " ".join(map(_absolute, settings.get("extra-index-url", []))),
-            "UV_FIND_LINKS": ",".join(map(_absolute, [*flat, *settings.get("find-links", [])])),
-        }
+        variables = _index_variables(settings)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UsageError("the indexes in this folder's uv.toml or pyproject.toml are not in uv's form") from error
     return {name: value for name, value in variables.items() if value}
 
 
+def _index_variables(settings: dict[str, Any]) -> dict[str, str]:
+    general = [index for index in settings.get("index", []) if not index.get("explicit")]
+    flat = [index["url"] for index in general if index.get("format") == "flat"]
+    defaults = []
+    others = []
+    for index in general:
+        if index["url"] in flat:
+            continue
+        if index.get("default"):
+            defaults.append(_named(index))
+        else:
+            others.append(_named(index))
+    return {
+        "UV_DEFAULT_INDEX": defaults[0] if defaults else _absolute(settings.get("index-url", "")),
+        "UV_INDEX": " ".join(others),
+        "UV_EXTRA_INDEX_URL": " ".join(map(_absolute, settings.get("extra-index-url", []))),
+        "UV_FIND_LINKS": ",".join(map(_absolute, [*flat, *settings.get("find-links", [])])),
+    }
+
+
 def _project_settings() -> dict[str, Any]:
-    own, project = Path("uv.toml"), Path("pyproject.toml")
+    own = Path("uv.toml")
     if own.is_file():
         return parse_toml(read_text(own), own)
-    text = read_text(project) if project.is_file() else ""
-    return dict(parse_toml(text, project).get("tool", {}).get("uv", {})) if "[tool.uv" in text else {}
+    project = Path("pyproject.toml")
+    if not project.is_file():
+        return {}
+    text = read_text(project)
+    if "[tool.uv" not in text:
+        return {}
+    return dict(parse_toml(text, project).get("tool", {}).get("uv", {}))
 
 
 def _named(index: dict[str, Any]) -> str:
-    """uv finds an index's password by its name."""
-    return f"{index['name']}={_absolute(index['url'])}" if "name" in index else _absolute(index["url"])
+    """Give the index's address after its name, if it has one, since uv finds an index's password by its name."""
+    address = _absolute(index["url"])
+    if "name" in index:
+        return f"{index['name']}={address}"
+    return address
 
 
 def _absolute(source: str) -> str:
-    """As a URL, which has no spaces for uv to split at."""
-    return Path(source).absolute().as_uri() if not os.path.isabs(source) and os.path.exists(source) else source
+    """Turn a relative path that exists into a URL, which has no spaces for uv to split at."""
+    if not os.path.isabs(source) and os.path.exists(source):
+        return Path(source).absolute().as_uri()
+    return source

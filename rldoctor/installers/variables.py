@@ -17,8 +17,11 @@ _READ_BEFORE_PYTHON_STARTS = ("LD_", "DYLD_", "PYTHON")
 
 
 def saved_variables(interpreter: Interpreter) -> dict[str, str]:
-    text = peek(Path(interpreter.site[0], VARIABLES_FILE)) if interpreter.site else ""
-    if (found := re.match(r"#.* in format (\d+)", text)) and found[1] != "1":
+    if not interpreter.site:
+        return {}
+    text = peek(Path(interpreter.site[0], VARIABLES_FILE))
+    heading = re.match(r"#.* in format (\d+)", text)
+    if heading and heading[1] != "1":
         raise UsageError(f"{VARIABLES_FILE} in {interpreter.prefix} was written by a newer rldoctor; upgrade it")
     try:
         return dict(ast.literal_eval(pair) for pair in _LINE.findall(text))
@@ -27,13 +30,13 @@ def saved_variables(interpreter: Interpreter) -> dict[str, str]:
 
 
 def write_variables(path: Path, variables: Mapping[str, str]) -> None:
-    """A value that the user's shell sets still wins."""
+    """Write the .pth file that sets the variables. A value that the user's shell sets still wins."""
     lines = [f"import os; os.environ.setdefault{(name, value)!a}\n" for name, value in variables.items()]
     path.write_text(_HEADING + "".join(lines), encoding="ascii")
 
 
 def can_be_saved(setting: str) -> bool:
-    """A variable that the user has set is theirs to change."""
+    """Say whether the .pth file can make this setting. A variable that the user has set is theirs to change."""
     name, equals, _ = setting.partition("=")
     return bool(equals) and name not in os.environ and not name.startswith(_READ_BEFORE_PYTHON_STARTS)
 
