@@ -1,6 +1,7 @@
 """GitHub Actions' workflow commands, which become annotations."""
 
 from rldoctor.base.text.wording import printable
+from rldoctor.model.findings import Finding
 from rldoctor.model.report import Report
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice", "unknown": "notice"}
@@ -15,11 +16,17 @@ def _property(text: str) -> str:
 
 
 def render(report: Report) -> str:
-    lines = []
-    for each in report.findings:
-        place = f"file={_property(each.location.file)},line={each.location.line}," if each.location else ""
-        message = each.cause + (f"\nfix: {each.fix.summary}" if each.fix else "")
-        lines.append(
-            f"::{_COMMANDS[each.severity]} {place}title={_property(f'{each.id}: {each.title}')}::{_data(message)}"
-        )
-    return "".join(f"{line}\n" for line in [*lines, f"rldoctor: {_data(report.closing)}"])
+    lines = [_annotation(finding) for finding in report.findings]
+    lines.append(f"rldoctor: {_data(report.closing)}")
+    return "\n".join(lines) + "\n"
+
+
+def _annotation(finding: Finding) -> str:
+    place = ""
+    if finding.location:
+        place = f"file={_property(finding.location.file)},line={finding.location.line},"
+    message = finding.cause
+    if finding.fix:
+        message += f"\nfix: {finding.fix.summary}"
+    title = _property(f"{finding.id}: {finding.title}")
+    return f"::{_COMMANDS[finding.severity]} {place}title={title}::{_data(message)}"

@@ -43,32 +43,39 @@ def render(report: Report) -> str:
 
 def fragment(report: Report) -> str:
     style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
-    marks = (
-        f'<span class="{state or "ok"}">{_MARKS[state]} {_text(name)}</span>'
-        for name, state in report.checklist.items()
-    )
-    parts = [
-        *(f"<h2>{_text(line)}</h2>" for line in report.heading),
-        f'<p class="checklist">{"".join(marks)}</p>',
-        *map(_table, report.tables),
-        *map(_finding, report.findings),
-        '<div class="plots">',
-        *(_plot(name, points) for name, points in report.curves.items() if len(points) > 1),
-        "</div>",
-        f"<p><strong>{_text(report.closing)}</strong></p>",
-    ]
+    parts = [f"<h2>{_text(line)}</h2>" for line in report.heading]
+    parts.append('<p class="checklist">')
+    for name, state in report.checklist.items():
+        parts.append(f'<span class="{state or "ok"}">{_MARKS[state]} {_text(name)}</span>')
+    parts.append("</p>")
+    for rows in report.tables:
+        parts.append(_table(rows))
+    for finding in report.findings:
+        parts.append(_finding(finding))
+    parts.append('<div class="plots">')
+    for name, points in report.curves.items():
+        if len(points) > 1:
+            parts.append(_plot(name, points))
+    parts.append("</div>")
+    parts.append(f"<p><strong>{_text(report.closing)}</strong></p>")
     return f'<div class="rldoctor"><style>{style}</style>{"".join(parts)}</div>'
 
 
 def _table(rows: Table) -> str:
-    def line(row: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>"
+    header = _row(rows[0], "th")
+    body = "".join(_row(row, "td") for row in rows[1:])
+    return f"<table>{header}{body}</table>"
 
-    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
+
+def _row(row: list[str], tag: str) -> str:
+    cells = "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row)
+    return f"<tr>{cells}</tr>"
 
 
 def _lines(lines: tuple[str, ...]) -> str:
-    return "<pre>" + _text("\n".join(lines)) + "</pre>" if lines else ""
+    if not lines:
+        return ""
+    return "<pre>" + _text("\n".join(lines)) + "</pre>"
 
 
 def _finding(finding: Finding) -> str:
@@ -76,23 +83,27 @@ def _finding(finding: Finding) -> str:
     parts = [
         f"<h3><code>{finding.severity}[{_text(finding.id)}]</code> {_text(finding.title)}</h3>",
         f"<p>{_text(finding.cause + place)}</p>",
-        *(f"<p>Also: {_text(symptom.title)}</p>" for symptom in finding.symptoms),
-        f"<p><strong>Fix:</strong> {_text(finding.fix.summary)}</p>{_lines(finding.fix.commands)}"
-        if finding.fix
-        else "",
-        f"<details><summary>Evidence</summary>{_lines(finding.evidence)}</details>" if finding.evidence else "",
     ]
+    for symptom in finding.symptoms:
+        parts.append(f"<p>Also: {_text(symptom.title)}</p>")
+    if finding.fix:
+        parts.append(f"<p><strong>Fix:</strong> {_text(finding.fix.summary)}</p>{_lines(finding.fix.commands)}")
+    if finding.evidence:
+        parts.append(f"<details><summary>Evidence</summary>{_lines(finding.evidence)}</details>")
     return f'<section class="{finding.severity}">{"".join(parts)}</section>'
 
 
 def _plot(name: str, points: Curve) -> str:
-    xs, ys = zip(*points[:: len(points) // _MOST_POINTS + 1], strict=True)
-    first, last, low, high = min(xs), max(xs), min(0, *ys), max(0, *ys)
-    line = " ".join(
-        f"{_LEFT + (x - first) / (last - first or 1) * (_RIGHT - _LEFT):.1f},"
-        f"{_BOTTOM - (y - low) / (high - low or 1) * (_BOTTOM - _TOP):.1f}"
-        for x, y in zip(xs, ys, strict=True)
-    )
+    stride = len(points) // _MOST_POINTS + 1
+    xs, ys = zip(*points[::stride], strict=True)
+    first, last = min(xs), max(xs)
+    low, high = min(0, *ys), max(0, *ys)
+    vertices = []
+    for x, y in zip(xs, ys, strict=True):
+        svg_x = _LEFT + (x - first) / (last - first or 1) * (_RIGHT - _LEFT)
+        svg_y = _BOTTOM - (y - low) / (high - low or 1) * (_BOTTOM - _TOP)
+        vertices.append(f"{svg_x:.1f},{svg_y:.1f}")
+    line = " ".join(vertices)
     ticks = [
         _Tick(high, x=_LEFT - 6, y=_TOP + 4, anchor="end"),
         _Tick(low, x=_LEFT - 6, y=_BOTTOM, anchor="end"),

@@ -42,17 +42,22 @@ def render(report: Report) -> str:
 def _tests(report: Report) -> list[_Test]:
     if "cells" in report.fields:
         return [_Test(cell["name"], _OF_STATUS.get(cell["status"]), cell["reason"]) for cell in report.fields["cells"]]
-    well = [_Test(name) for name, state in report.checklist.items() if state is None]
-    return [*well, *map(_of_finding, report.findings)]
+    tests = [_Test(name) for name, state in report.checklist.items() if state is None]
+    for finding in report.findings:
+        tests.append(_of_finding(finding))
+    return tests
 
 
 def _of_finding(finding: Finding) -> _Test:
-    details = [finding.cause, *finding.evidence, *([f"fix: {finding.fix.summary}"] if finding.fix else [])]
+    details = [finding.cause, *finding.evidence]
+    if finding.fix:
+        details.append(f"fix: {finding.fix.summary}")
     return _Test(f"{finding.id}: {finding.title}", _OF_SEVERITY.get(finding.severity), "\n".join(details))
 
 
 def _element(test: _Test) -> ElementTree.Element:
-    element, details = ElementTree.Element("testcase", classname="rldoctor", name=_text(test.name)), _text(test.details)
+    element = ElementTree.Element("testcase", classname="rldoctor", name=_text(test.name))
+    details = _text(test.details)
     if test.outcome:
         ElementTree.SubElement(element, test.outcome, message=details.partition("\n")[0]).text = details
     elif details:
@@ -61,5 +66,5 @@ def _element(test: _Test) -> ElementTree.Element:
 
 
 def _text(content: str) -> str:
-    """XML can't hold these two characters, even escaped."""
+    """Make text printable, and replace the two characters that XML can't hold, even escaped."""
     return re.sub("[\ufffe\uffff]", "?", printable(content))

@@ -17,9 +17,12 @@ def render(report: Report) -> str:
     if report.snapshot:
         parts += [_block(machine_lines(report.snapshot)), _block(package_lines(report.snapshot, report.findings))]
     parts.append("\n".join(f"- {_text(name)}: {_STATES[state]}" for name, state in report.checklist.items()))
-    parts += map(_table, report.tables)
-    parts += (part for finding in report.findings for part in _finding(finding))
-    return "\n\n".join(filter(None, [*parts, _text(report.closing)])) + "\n"
+    for rows in report.tables:
+        parts.append(_table(rows))
+    for finding in report.findings:
+        parts += _finding(finding)
+    parts.append(_text(report.closing))
+    return "\n\n".join(part for part in parts if part) + "\n"
 
 
 def _finding(finding: Finding) -> list[str]:
@@ -36,7 +39,7 @@ def _finding(finding: Finding) -> list[str]:
 
 
 def escaped(content: str) -> str:
-    """Return it on one line, with nothing that Markdown or GitHub would act on."""
+    """Return the text on one line, with nothing that Markdown or GitHub would act on."""
     return re.sub(r"([\\`*_\[\]<>|&~#@!$])", r"\\\1", " ".join(printable(content).split()))
 
 
@@ -48,7 +51,8 @@ def _block(lines: Sequence[str]) -> str:
     if not lines:
         return ""
     content = printable(anonymous("\n".join(lines)))
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", content)))
+    longest_run = max(len(run) for run in re.findall("`*", content))
+    fence = "`" * max(3, longest_run + 1)  # no backticks in the content may close it
     return f"{fence}text\n{content}\n{fence}"
 
 

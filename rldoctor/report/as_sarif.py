@@ -21,8 +21,10 @@ def render(report: Report) -> str:
     for finding in report.findings:
         first_of_each.setdefault(finding.id, finding)
     ids = list(first_of_each)
-    driver = {"name": "rldoctor", "version": __version__, "rules": list(map(_rule, first_of_each.values()))}
-    run = {"tool": {"driver": driver}, "results": [_result(each, ids.index(each.id)) for each in report.findings]}
+    rules = [_rule(finding) for finding in first_of_each.values()]
+    results = [_result(finding, ids.index(finding.id)) for finding in report.findings]
+    driver = {"name": "rldoctor", "version": __version__, "rules": rules}
+    run = {"tool": {"driver": driver}, "results": results}
     log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
     return json.dumps(log, indent=2) + "\n"
 

@@ -11,46 +11,77 @@ _PACKAGE_PREFIXES = ("nvidia-", "jax", "torch", "tensorflow", "triton", "ray", "
 
 
 def machine_lines(snapshot: Snapshot) -> list[str]:
-    python, driver = snapshot.interpreter, snapshot.driver
-    lines = [f"rldoctor: {__version__}", f"OS: {_system(snapshot)}", f"Python: {python.version} ({python.kind})"]
-    lines.append(f"NVIDIA driver: {driver.version or 'none found'}")
+    python = snapshot.interpreter
+    driver = snapshot.driver
+    lines = [
+        f"rldoctor: {__version__}",
+        f"OS: {_system(snapshot)}",
+        f"Python: {python.version} ({python.kind})",
+        f"NVIDIA driver: {driver.version or 'none found'}",
+    ]
     if driver.cuda_version:
         lines.append(f"Driver's CUDA: {driver.cuda_version}")
-    lines += [f"GPU {number}: {_card(gpu)}" for number, gpu in enumerate(driver.gpus)]
+    for number, gpu in enumerate(driver.gpus):
+        lines.append(f"GPU {number}: {_card(gpu)}")
     for build in snapshot.builds:
-        lines += [f"{build.framework}: {build.version}"] if build.distribution == build.framework else []
+        if build.distribution == build.framework:
+            lines.append(f"{build.framework}: {build.version}")
         lines.append(f"{build.framework} build: {_build(build, snapshot)}")
-    return lines + [f"{name}={value}" for name, value in snapshot.variables.items() if name not in _OF_NO_INTEREST]
+    for name, value in snapshot.variables.items():
+        if name not in _OF_NO_INTEREST:
+            lines.append(f"{name}={value}")
+    return lines
 
 
 def package_lines(snapshot: Snapshot, findings: list[Finding]) -> list[str]:
     """List the RL stack and whatever a finding names. The rest may be private, and would bury these."""
-    known = {*(row.distribution for row in table(Library)), *(row.package for row in table(Conflict))}
-    known.update(name for finding in findings for each in (finding, *finding.symptoms) for name in each.packages)
-    versions = snapshot.versions
-    wanted = (name for name in versions if {name, family(name)} & known or name.startswith(_PACKAGE_PREFIXES))
-    return [f"{name}=={versions[name]}" for name in sorted(wanted)]
+    known = {row.distribution for row in table(Library)}
+    known.update(row.package for row in table(Conflict))
+    for finding in findings:
+        known.update(finding.packages)
+        for symptom in finding.symptoms:
+            known.update(symptom.packages)
+    lines = []
+    for name, version in sorted(snapshot.versions.items()):
+        if name in known or family(name) in known or name.startswith(_PACKAGE_PREFIXES):
+            lines.append(f"{name}=={version}")
+    return lines
 
 
 def _system(snapshot: Snapshot) -> str:
-    host, python = snapshot.host, snapshot.interpreter
-    details = [
-        f"{python.platform} {python.markers.get('platform_machine', '')}".strip(),
-        "in a container" if host.container else "",
-        "under WSL" if host.wsl else "",
-        f"on {host.hosted.title()}" if host.hosted else "",
-    ]
-    return f"{host.system or 'unknown'} ({', '.join(filter(None, details))})"
+    host = snapshot.host
+    python = snapshot.interpreter
+    platform = f"{python.platform} {python.markers.get('platform_machine', '')}".strip()
+    details = []
+    if platform:
+        details.append(platform)
+    if host.container:
+        details.append("in a container")
+    if host.wsl:
+        details.append("under WSL")
+    if host.hosted:
+        details.append(f"on {host.hosted.title()}")
+    return f"{host.system or 'unknown'} ({', '.join(details)})"
 
 
 def _card(gpu: Gpu) -> str:
-    details = [gpu.sm and f"sm_{gpu.sm}", gpu.memory and f"{gpu.memory / 2**30:.0f} GiB", gpu.mig and "MIG"]
-    known = ", ".join(each for each in details if isinstance(each, str))
-    return f"{gpu.name} ({known})" if known else gpu.name
+    details = []
+    if gpu.sm:
+        details.append(f"sm_{gpu.sm}")
+    if gpu.memory:
+        details.append(f"{gpu.memory / 2**30:.0f} GiB")
+    if gpu.mig:
+        details.append("MIG")
+    if not details:
+        return gpu.name
+    return f"{gpu.name} ({', '.join(details)})"
 
 
 def _build(build: Build, snapshot: Snapshot) -> str:
-    details = [f"CUDA {build.cuda or 'of an unknown release'}" if build.accelerator == "cuda" else build.accelerator]
+    if build.accelerator == "cuda":
+        details = [f"CUDA {build.cuda or 'of an unknown release'}"]
+    else:
+        details = [build.accelerator]
     if build.cudnn:
         details.append(f"cuDNN {build.cudnn}")
     if build.kernels:

@@ -16,28 +16,47 @@ _UNBREAKABLE = re.compile(r"[^\s`]*`[^`]+`\S*|rldoctor [a-z]+(?: --\S+)*|\S+")
 
 def wrapped(content: Text, width: int, *, first: str = INDENT, rest: str = INDENT) -> Text:
     """Break lines only between words. One that is wider than the terminal is left for the terminal to fold."""
-    lines = [line for paragraph in content.split() for line in _lines_of(paragraph, width - len(rest))]
+    lines: list[Text] = []
+    for paragraph in content.split():
+        lines.extend(_lines_of(paragraph, width - len(rest)))
     return Text(first) + Text(f"\n{rest}").join(lines)
 
 
 def _lines_of(paragraph: Text, width: int) -> Iterator[Text]:
-    plain, start, end = paragraph.plain, 0, 0
+    plain = paragraph.plain
+    start = end = 0
     for word in _UNBREAKABLE.finditer(plain):
         if end > start and cell_len(plain[start : word.end()]) > width:
             yield paragraph[start:end]
             start = word.start()
         end = word.end()
-    yield paragraph[start:end] if end else Text()
+    if end:
+        yield paragraph[start:end]
+    else:
+        yield Text()
 
 
 def table(rows: list[list[Text]], width: int) -> list[Text]:
-    """Lay it out in columns if they fit with the last one wrapped, and otherwise as one paragraph for each row."""
-    widths = [max(cell.cell_len for cell in column) for column in zip_longest(*rows, fillvalue=Text())]
-    last_starts_at = len(INDENT) + sum(each + len(_GAP) for each in widths[:-1])
-    longest_word = max((cell_len(word) for row in rows for word in _UNBREAKABLE.findall(row[-1].plain)), default=0)
-    if last_starts_at + max(longest_word, min(widths[-1], _NARROWEST_COLUMN)) > width:
-        return [line for row in rows[1:] for line in _stacked(rows[0], row, width)]
-    return [_in_columns(row, widths, width) for row in rows]
+    """Lay a table out in columns if they fit with the last one wrapped, and otherwise as a paragraph for each row."""
+    widths = []
+    for column in zip_longest(*rows, fillvalue=Text()):
+        widths.append(max(cell.cell_len for cell in column))
+    last_starts_at = len(INDENT) + sum(column_width + len(_GAP) for column_width in widths[:-1])
+    last_needs = max(_longest_word_in_last_column(rows), min(widths[-1], _NARROWEST_COLUMN))
+    if last_starts_at + last_needs <= width:
+        return [_in_columns(row, widths, width) for row in rows]
+    lines: list[Text] = []
+    for row in rows[1:]:
+        lines.extend(_stacked(rows[0], row, width))
+    return lines
+
+
+def _longest_word_in_last_column(rows: list[list[Text]]) -> int:
+    longest = 0
+    for row in rows:
+        for word in _UNBREAKABLE.findall(row[-1].plain):
+            longest = max(longest, cell_len(word))
+    return longest
 
 
 def _in_columns(row: list[Text], widths: list[int], width: int) -> Text:
@@ -50,7 +69,13 @@ def _in_columns(row: list[Text], widths: list[int], width: int) -> Text:
 
 
 def _stacked(header: list[Text], row: list[Text], width: int) -> Iterator[Text]:
-    yield wrapped(header[0] + Text(": ") + row[0] if header[0] else row[0], width)
+    yield wrapped(_titled(header[0], row[0]), width)
     for title, cell in zip(header[1:], row[1:], strict=False):
         if cell:
-            yield wrapped(title + Text(": ") + cell if title else cell, width, first=INDENT * 2, rest=INDENT * 3)
+            yield wrapped(_titled(title, cell), width, first=INDENT * 2, rest=INDENT * 3)
+
+
+def _titled(title: Text, cell: Text) -> Text:
+    if not title:
+        return cell
+    return title + Text(": ") + cell

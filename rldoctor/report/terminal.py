@@ -20,7 +20,7 @@ _CHECKLIST_GAP = "   "
 
 
 def text(content: str, style: str = "") -> Text:
-    """Make it safe to print, with the home folder shortened to a tilde."""
+    """Make text safe to print, with the home folder shortened to a tilde."""
     home = os.path.expanduser("~") + os.sep
     if len(home) > 2:  # not for a home of /
         content = f" {content}".replace(f" {home}", f" ~{os.sep}")[1:]
@@ -32,7 +32,8 @@ def has_unicode(console: Console) -> bool:
 
 
 def show(report: Report, console: Console, *, verbose: bool = False) -> None:
-    for number, block in enumerate(filter(None, _blocks(report, console, verbose))):
+    blocks = (block for block in _blocks(report, console, verbose) if block)
+    for number, block in enumerate(blocks):
         if number:
             console.print()
         console.print(Text("\n").join(block), soft_wrap=True)  # rich would fold a long path with a line end
@@ -42,11 +43,14 @@ def _blocks(report: Report, console: Console, verbose: bool) -> Iterator[list[Te
     width = console.width
     yield [wrapped(text(line, "bold"), width, first="") for line in report.heading]
     yield _checklist(report, console)
-    yield from (_table(rows, width) for rows in report.tables)
+    for rows in report.tables:
+        yield _table(rows, width)
     if has_unicode(console) and console.is_terminal:
-        drawable = {name: points for name, points in report.curves.items() if len(points) > 2}
-        yield from ([text(name, "bold"), curve(points, console)] for name, points in drawable.items())
-    yield from (list(finding_lines(finding, width, verbose=verbose)) for finding in report.findings)
+        for name, points in report.curves.items():
+            if len(points) > 2:
+                yield [text(name, "bold"), curve(points, console)]
+    for finding in report.findings:
+        yield list(finding_lines(finding, width, verbose=verbose))
     if report.closing:
         yield [wrapped(text(report.closing, "bold"), width, first="", rest="")]
 
@@ -71,16 +75,21 @@ def finding_lines(finding: Finding, width: int, *, verbose: bool = False) -> Ite
     if finding.cause:
         yield wrapped(text(finding.cause), width)
     if verbose or (finding.severity == "error" and not finding.fix):  # with no cure to offer, the output is the lead
-        yield from (wrapped(text(f"| {line}", "dim"), width, rest=INDENT * 2) for line in finding.evidence)
-    yield from (wrapped(text(f"also: {symptom.title}", "dim"), width) for symptom in finding.symptoms)
+        for line in finding.evidence:
+            yield wrapped(text(f"| {line}", "dim"), width, rest=INDENT * 2)
+    for symptom in finding.symptoms:
+        yield wrapped(text(f"also: {symptom.title}", "dim"), width)
     if finding.fix:
         yield wrapped(text(f"fix: {finding.fix.summary}", "green"), width)
-        yield from (Text(INDENT * 2 + printable(command), "cyan") for command in finding.fix.commands)
+        for command in finding.fix.commands:
+            yield Text(INDENT * 2 + printable(command), "cyan")
 
 
 def _table(rows: Table, width: int) -> list[Text]:
     header = [text(title, "bold") for title in rows[0]]
-    body = [[text(cell, _CELL_COLOURS.get(cell, "")) for cell in row] for row in rows[1:]]
+    body = []
+    for row in rows[1:]:
+        body.append([text(cell, _CELL_COLOURS.get(cell, "")) for cell in row])
     return layout.table([header, *body], width)
 
 
@@ -88,7 +97,8 @@ def curve(points: Curve, console: Console) -> Text:
     import plotille
 
     figure = plotille.Figure()
-    figure.width, figure.height = max(min(console.width - 36, 60), 10), 5
+    figure.width = max(min(console.width - 36, 60), 10)
+    figure.height = 5
     figure.with_colors = figure.origin = False
     figure.x_label = figure.y_label = ""
     figure.register_label_formatter(
