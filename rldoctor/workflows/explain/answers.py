@@ -35,7 +35,7 @@ NOT_RECOGNISED = Finding(
 
 
 def explain_in_environment(stream: BinaryIO, diagnosis: Diagnosis) -> Report:
-    """The real environment outranks any report in the text."""
+    """Explain a log by the real environment, which outranks any report in the text."""
     findings = _settled(diagnose_log(pieces(stream), diagnosis.snapshot), diagnosis.findings)
     return Report(findings, diagnosis.report().heading, snapshot=diagnosis.snapshot)
 
@@ -50,7 +50,9 @@ def explain_pasted(stream: BinaryIO) -> Report:
     of_log = diagnose_log(chain(opening, rest), described_snapshot(facts) if facts else None)
     if excerpts.text != start:
         facts = read_report(excerpts.text)
-    return _with_report(of_log, facts) if facts else Report(of_log or [NOT_RECOGNISED])
+    if facts:
+        return _with_report(of_log, facts)
+    return Report(of_log or [NOT_RECOGNISED])
 
 
 def _with_report(of_log: list[Finding], facts: Facts) -> Report:
@@ -59,7 +61,7 @@ def _with_report(of_log: list[Finding], facts: Facts) -> Report:
         of_log = [finding for finding in of_log if finding.id != _RESTATES_A_REPORT]
     of_report = judge_report(facts, snapshot)
     if any(finding.id == _JAX_SAYS_WHY for finding in of_log):
-        of_report = [each for each in of_report if (each.id, each.packages) != ("gpu-not-seen", ("jax",))]
+        of_report = [fault for fault in of_report if (fault.id, fault.packages) != ("gpu-not-seen", ("jax",))]
     findings = _joined(of_log, of_report)
     findings.sort(key=lambda finding: not _is_problem(finding))
     findings.append(limits(facts, snapshot))
@@ -69,15 +71,26 @@ def _with_report(of_log: list[Finding], facts: Facts) -> Report:
 
 
 def _settled(of_log: list[Finding], diagnosis: Sequence[Finding]) -> list[Finding]:
-    findings = _joined([_ruling_out(finding) for finding in of_log], list(filter(_is_problem, diagnosis)))
-    return findings if of_log else [*findings, NOT_RECOGNISED]
+    logged = [_ruling_out(finding) for finding in of_log]
+    problems = [finding for finding in diagnosis if _is_problem(finding)]
+    findings = _joined(logged, problems)
+    if not of_log:
+        findings.append(NOT_RECOGNISED)
+    return findings
 
 
 def _joined(of_log: list[Finding], of_machine: list[Finding]) -> list[Finding]:
-    """A fault of the machine that the log points to comes first, and stands in for the log's own finding."""
-    confirmed = [fault for fault in of_machine if any(_confirms(fault, logged) for logged in of_log)]
-    unconfirmed = [logged for logged in of_log if not any(_confirms(fault, logged) for fault in confirmed)]
-    return [*confirmed, *unconfirmed, *(fault for fault in of_machine if fault not in confirmed)]
+    """Merge the two lists. A fault that the log points to comes first, and stands in for the log's own finding."""
+    confirmed = []
+    for fault in of_machine:
+        if any(_confirms(fault, logged) for logged in of_log):
+            confirmed.append(fault)
+    unconfirmed = []
+    for logged in of_log:
+        if not any(_confirms(fault, logged) for fault in confirmed):
+            unconfirmed.append(logged)
+    other_faults = [fault for fault in of_machine if fault not in confirmed]
+    return [*confirmed, *unconfirmed, *other_faults]
 
 
 def _is_problem(finding: Finding) -> bool:
@@ -86,17 +99,20 @@ def _is_problem(finding: Finding) -> bool:
 
 def _confirms(fault: Finding, logged: Finding) -> bool:
     suspected = {logged.id, *_suspected_rules(logged).values()}
-    return _is_problem(fault) and any(each.id in suspected for each in (fault, *fault.symptoms))
+    return _is_problem(fault) and any(finding.id in suspected for finding in (fault, *fault.symptoms))
 
 
 def _suspected_rules(logged: Finding) -> dict[int, str]:
     """Map the number of each cause that the finding lists to the rule that would detect it."""
-    candidates = next((each.candidates for each in signatures() if each.id == logged.id), [])
-    return {number: each.finding for number, each in enumerate(candidates, 1) if each.finding}
+    for signature in signatures():
+        if signature.id == logged.id:
+            numbered = enumerate(signature.candidates, 1)
+            return {number: candidate.finding for number, candidate in numbered if candidate.finding}
+    return {}
 
 
 def _ruling_out(logged: Finding) -> Finding:
-    """This is shown only if none of the suspected rules found anything."""
+    """Add the causes that were ruled out. The result is shown only if no suspected rule found anything."""
     ruled_out = listed((f"({number}) {rule}" for number, rule in _suspected_rules(logged).items()), 20)
     if not ruled_out:
         return logged

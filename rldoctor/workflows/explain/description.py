@@ -7,31 +7,42 @@ from rldoctor.readers.pasted.facts import Facts, is_known_library
 
 
 def heading(facts: Facts, snapshot: Snapshot) -> list[str]:
-    machine = [facts.python and f"Python {facts.python}", facts.system]
-    builds = {build.distribution: _named(build) for build in snapshot.builds}
-    others = [f"{name} {each.version}" for name, each in facts.packages.items() if is_known_library(name)]
-    libraries = [*builds.values(), *(each for each in others if each.split()[0] not in builds)]
-    lines = [
-        f"Read {listed(facts.sources)}" + (f", with {counted(len(facts.packages), 'package')}" if libraries else ""),
-        ", ".join(filter(None, machine)),
-        describe_gpus(snapshot.driver) if snapshot.driver.gpus else "",
-        listed(libraries, 10),
-    ]
+    libraries = _libraries(facts, snapshot)
+    what_was_read = f"Read {listed(facts.sources)}"
+    if libraries:
+        what_was_read += f", with {counted(len(facts.packages), 'package')}"
+    machine = []
+    if facts.python:
+        machine.append(f"Python {facts.python}")
+    if facts.system:
+        machine.append(facts.system)
+    lines = [what_was_read, ", ".join(machine)]
+    if snapshot.driver.gpus:
+        lines.append(describe_gpus(snapshot.driver))
+    lines.append(listed(libraries, 10))
     return [line for line in lines if line]
+
+
+def _libraries(facts: Facts, snapshot: Snapshot) -> list[str]:
+    """Name the frameworks' builds, and then the other known libraries, each with its version."""
+    builds = {build.distribution: _named(build) for build in snapshot.builds}
+    libraries = list(builds.values())
+    for name, package in facts.packages.items():
+        if is_known_library(name) and name not in builds:
+            libraries.append(f"{name} {package.version}")
+    return libraries
 
 
 def _named(build: Build) -> str:
     if build.accelerator == "unknown":
         return str(build)
-    return (
-        f"{build} ({build.accelerator.upper()} {build.cuda})"
-        if build.cuda
-        else f"{build} ({build.accelerator.upper()})"
-    )
+    if build.cuda:
+        return f"{build} ({build.accelerator.upper()} {build.cuda})"
+    return f"{build} ({build.accelerator.upper()})"
 
 
 def as_json(facts: Facts, snapshot: Snapshot) -> dict[str, object]:
-    """What the report does not state is null."""
+    """Return the facts for the JSON document. What the report does not state is null."""
     return {
         "sources": facts.sources,
         "system": facts.system,

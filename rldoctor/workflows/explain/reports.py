@@ -16,31 +16,47 @@ _RIVAL_TENSORFLOWS = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu")
 
 
 def judge_report(facts: Facts, snapshot: Snapshot) -> list[Finding]:
-    """rldoctor's own report comes from a real examination, so its findings stand as they are."""
+    """Find the faults in a report. rldoctor's own comes from a real examination, so its findings stand as they are."""
     if facts.findings is not None:
         return facts.findings
-    by_rules = [_as_installed(each, snapshot) for each in judge(snapshot, Criteria()).findings]
-    findings = [*_rival_builds(facts), *(_past_conda(each, facts) for each in by_rules), *_not_imported(facts)]
+    findings = list(_rival_builds(facts))
+    for finding in judge(snapshot, Criteria()).findings:
+        findings.append(_past_conda(_as_installed(finding, snapshot), facts))
+    findings += _not_imported(facts)
     for build in snapshot.builds:
-        explained = any(each.costs_gpu and build.distribution in each.packages for each in findings)
-        if not explained and (finding := _without_gpu(build, facts, snapshot)):
-            findings = [each for each in findings if each.severity != "unknown" or each.packages != finding.packages]
-            findings.append(finding)
-    return sorted(findings, key=lambda each: SEVERITIES.index(each.severity))
+        if any(finding.costs_gpu and build.distribution in finding.packages for finding in findings):
+            continue
+        no_gpu = _without_gpu(build, facts, snapshot)
+        if no_gpu:
+            # It replaces what the rules left unknown about the same packages.
+            findings = [other for other in findings if other.severity != "unknown" or other.packages != no_gpu.packages]
+            findings.append(no_gpu)
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
 def _as_installed(finding: Finding, snapshot: Snapshot) -> Finding:
-    """A pin is asked for, but an installed package may lie unused, as the old gym often does beside gymnasium."""
+    """Soften a conflict to a warning unless its package is a framework or trains with one.
+
+    A pin is asked for, but an installed package may lie unused, as the old gym often does beside gymnasium.
+    """
     if finding.id != "incompatible-versions" or finding.severity != "error":
         return finding
-    trainers = (name for names in Case(snapshot).packages.trainers.values() for name in names)
-    in_use = family(finding.packages[0]) in (*FRAMEWORKS, "jaxlib", *trainers)
-    return finding if in_use else replace(finding, severity="warning")
+    in_use = [*FRAMEWORKS, "jaxlib"]
+    for trainers in Case(snapshot).packages.trainers.values():
+        in_use += trainers
+    if family(finding.packages[0]) in in_use:
+        return finding
+    return replace(finding, severity="warning")
 
 
 def _past_conda(finding: Finding, facts: Facts) -> Finding:
-    """pip takes conda's CPU build for the release that it was asked for, and then installs nothing."""
-    package = facts.packages.get(finding.packages[0]) if finding.id == "cpu-only-build" else None
+    """Make the fix for conda's CPU build begin by removing it.
+
+    pip takes that build for the release that it was asked for, and then installs nothing.
+    """
+    if finding.id != "cpu-only-build":
+        return finding
+    package = facts.packages.get(finding.packages[0])
     if not finding.fix or not package or package.conda_build is None:
         return finding
     summary = f"remove conda's build with `conda remove`, and then {finding.fix.summary}"
@@ -50,10 +66,11 @@ def _past_conda(finding: Finding, facts: Facts) -> Finding:
 def _rival_builds(facts: Facts) -> Iterator[Finding]:
     rivals = [name for name in _RIVAL_TENSORFLOWS if name in facts.listed and not facts.packages[name].conda_build]
     if len(rivals) > 1:
+        releases = [f"{name} {facts.packages[name].version}" for name in rivals]
         yield Finding(
             "warning",
             f"{listed(rivals)} overwrite each other",
-            f"{listed(f'{name} {facts.packages[name].version}' for name in rivals)} install the same files. Whichever "
+            f"{listed(releases)} install the same files. Whichever "
             "came last is in use, and the report does not show which that was.",
             advice("uninstall them all, then install the one that you want"),
             packages=tuple(rivals),
@@ -79,7 +96,8 @@ def _without_gpu(build: Build, facts: Facts, snapshot: Snapshot) -> Finding | No
     said_so = facts.sees_gpu.get(build.framework) is False
     if facts.platform == "darwin" or not (said_so or build.accelerator == "cpu"):
         return None
-    if cards := snapshot.driver.gpus:
+    cards = snapshot.driver.gpus
+    if cards:
         return Finding(
             Case(snapshot).gpu_loss(build),
             f"{build.framework} does not see the GPU",
@@ -101,7 +119,8 @@ def _without_gpu(build: Build, facts: Facts, snapshot: Snapshot) -> Finding | No
 
 
 def _suspects(build: Build, facts: Facts) -> str:
-    if settings := [f"{name}={value}" for name, value in facts.variables.items() if value in ("", "-1", "cpu")]:
+    settings = [f"{name}={value}" for name, value in facts.variables.items() if value in ("", "-1", "cpu")]
+    if settings:
         return f"{listed(settings)} keeps it off the GPU."
     if build.accelerator == "cuda":
         return "It is a CUDA build, so suspect CUDA_VISIBLE_DEVICES, a driver that needs a reboot, or a stray libcuda."
@@ -124,7 +143,9 @@ def limits(facts: Facts, snapshot: Snapshot) -> Finding:
         "the framework's version": snapshot.builds,
     }
     unsaid = [subject for subject, value in stated.items() if not value]
-    sentences = [f"It leaves out {listed(unsaid)}."] if unsaid else []
+    sentences = []
+    if unsaid:
+        sentences.append(f"It leaves out {listed(unsaid)}.")
     sentences += facts.contradictions[:3]
     sentences.append("Missing packages, damaged files and the libraries that really load can't be told from a report.")
     fix = advice("for a full report, run this on that machine", _FULL_REPORT)
