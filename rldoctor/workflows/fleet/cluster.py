@@ -19,7 +19,8 @@ from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.interpreter import find_python
 from rldoctor.workflows.fleet.comparison import compare
 
-NODE_SECONDS, _CONNECT_SECONDS = 240, 60
+NODE_SECONDS = 240
+_CONNECT_SECONDS = 60
 _SENT = ("rldoctor", "rldoctor.matrices", "packaging", "platformdirs", "pynvml")  # all pure Python
 
 
@@ -35,7 +36,8 @@ class _Node:
 
 def check_cluster(address: str, python: str | None, criteria: Criteria) -> Report:
     nodes = _visit(address, python, static=criteria.static)
-    report = compare(((node.name, node.snapshot) for node in nodes if node.snapshot), criteria, noun="node")
+    snapshots = [(node.name, node.snapshot) for node in nodes if node.snapshot]
+    report = compare(snapshots, criteria, noun="node")
     dead = [_dead(node.name, node.why_dead) for node in nodes if node.why_dead is not None]
     unexamined = [_unexamined(node.name, node.error) for node in nodes if node.error is not None]
     report.findings = [*dead, *report.findings, *unexamined]
@@ -46,7 +48,10 @@ def check_cluster(address: str, python: str | None, criteria: Criteria) -> Repor
 
 def _visit(address: str, python: str | None, *, static: bool) -> list[_Node]:
     """Connect from the target, whose Ray and Python must be the cluster's, or from here if the target has no Ray."""
-    interpreters = [find_python(python)] if python else [find_python(None), sys.executable]
+    if python:
+        interpreters = [find_python(python)]
+    else:
+        interpreters = [find_python(None), sys.executable]
     with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
         arguments = [address, _archive(Path(folder)), str(NODE_SECONDS), "static" if static else "live"]
         for interpreter in dict.fromkeys(interpreters):
@@ -58,15 +63,12 @@ def _visit(address: str, python: str | None, *, static: bool) -> list[_Node]:
     if not answers:
         reason = last_line(done.stderr) or done.ending
         raise UsageError(f"cannot reach a Ray cluster at {address} from {interpreter}: {reason}")
-    return [
-        _Node(
-            name=answer["node"],
-            snapshot=decode(answer["snapshot"], answer["node"]) if "snapshot" in answer else None,
-            why_dead=answer.get("dead"),
-            error=answer.get("error"),
-        )
-        for answer in answers
-    ]
+    nodes = []
+    for answer in answers:
+        name = answer["node"]
+        snapshot = decode(answer["snapshot"], name) if "snapshot" in answer else None
+        nodes.append(_Node(name, snapshot, why_dead=answer.get("dead"), error=answer.get("error")))
+    return nodes
 
 
 def _dead(node: str, reason: str) -> Finding:
@@ -82,7 +84,9 @@ def _unexamined(node: str, error: str) -> Finding:
 def _archive(folder: Path) -> str:
     """Pack the code that a node needs, so that nothing has to be installed there."""
     with zipfile.ZipFile(folder / "rldoctor.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        files = {inner: path for name in _SENT for inner, path in _files_of(name).items()}
+        files: dict[Path, Path] = {}
+        for module in _SENT:
+            files.update(_files_of(module))
         for inner, path in files.items():
             archive.writestr(inner.as_posix(), path.read_bytes())
     return str(folder / "rldoctor.zip")
@@ -96,5 +100,8 @@ def _files_of(module: str) -> dict[Path, Path]:
     if not spec.submodule_search_locations:
         return {Path(f"{module}.py"): Path(spec.origin)}
     root = Path(spec.origin).parent
-    files = (path for path in root.rglob("*") if path.suffix in (".py", ".csv"))
-    return {Path(*module.split("."), path.relative_to(root)): path for path in files}
+    files = {}
+    for path in root.rglob("*"):
+        if path.suffix in (".py", ".csv"):
+            files[Path(*module.split("."), path.relative_to(root))] = path
+    return files

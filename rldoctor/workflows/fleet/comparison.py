@@ -14,7 +14,8 @@ from rldoctor.model.report import Report, Table
 from rldoctor.model.snapshot import Snapshot
 
 _VARYING = ("PATH", "SLURM_", "DISPLAY", "WAYLAND_")  # these differ between any two shells
-_MOST_COLUMNS, _MOST_ROWS = 4, 40
+_MOST_COLUMNS = 4
+_MOST_ROWS = 40
 _PACKAGE = "package "  # begins the name of each fact that is a package's version
 Facts = dict[str, str]
 
@@ -44,7 +45,8 @@ class _Occurrence:
 
 
 def facts_of(snapshot: Snapshot) -> Facts:
-    python, driver = snapshot.interpreter, snapshot.driver
+    python = snapshot.interpreter
+    driver = snapshot.driver
     facts = {
         "GPUs": describe_gpus(driver).partition(", driver")[0],
         "driver": driver.version or "none",
@@ -52,11 +54,15 @@ def facts_of(snapshot: Snapshot) -> Facts:
         "system": snapshot.host.system,
     }
     for build in snapshot.builds:
-        facts[f"{build.framework} build"] = " ".join(filter(None, [build.accelerator, build.cuda]))
-        for each in build.libraries:
-            facts[f"{build.framework}'s {each.library}"] = each.version or each.via or "not found"
-    facts |= {f"${name}": value for name, value in snapshot.variables.items() if not name.startswith(_VARYING)}
-    return facts | {_PACKAGE + each.name: each.version for each in reversed(snapshot.distributions)}
+        facts[f"{build.framework} build"] = " ".join(part for part in (build.accelerator, build.cuda) if part)
+        for loaded in build.libraries:
+            facts[f"{build.framework}'s {loaded.library}"] = loaded.version or loaded.via or "not found"
+    for name, value in snapshot.variables.items():
+        if not name.startswith(_VARYING):
+            facts[f"${name}"] = value
+    for distribution in reversed(snapshot.distributions):  # of two with one name, the first counts
+        facts[_PACKAGE + distribution.name] = distribution.version
+    return facts
 
 
 def compare(snapshots: Iterable[tuple[str, Snapshot]], criteria: Criteria, *, noun: str = "snapshot") -> Report:
@@ -64,11 +70,14 @@ def compare(snapshots: Iterable[tuple[str, Snapshot]], criteria: Criteria, *, no
     groups = _grouped(snapshots, criteria)
     total = sum(len(group.members) for group in groups)
     occurrences = _occurrences(groups)
-    occurrences.sort(key=lambda each: (len(each.members) == total, each.finding.severity != "error"))
-    blamed = {name for each in occurrences if len(each.members) < total for name in each.finding.packages}
+    occurrences.sort(key=lambda found: (len(found.members) == total, found.finding.severity != "error"))
+    blamed: set[str] = set()
+    for occurrence in occurrences:
+        if len(occurrence.members) < total:
+            blamed.update(occurrence.finding.packages)
     differing = _differing(groups, blamed)
     return Report(
-        [_placed(each, total) for each in occurrences],
+        [_placed(occurrence, total) for occurrence in occurrences],
         fields={
             "groups": [{"members": group.members} for group in groups],
             "differences": [_difference(name, groups) for name in differing],
@@ -79,7 +88,7 @@ def compare(snapshots: Iterable[tuple[str, Snapshot]], criteria: Criteria, *, no
 
 
 def _grouped(snapshots: Iterable[tuple[str, Snapshot]], criteria: Criteria) -> list[_Group]:
-    """The largest group comes first."""
+    """Group the snapshots that are alike, with the largest group first."""
     groups: dict[object, _Group] = {}
     for name, snapshot in snapshots:
         facts = facts_of(snapshot)
@@ -98,7 +107,10 @@ def _occurrences(groups: list[_Group]) -> list[_Occurrence]:
 
 
 def _placed(occurrence: _Occurrence, total: int) -> Finding:
-    where = "everywhere" if len(occurrence.members) == total else f"only in {listed(occurrence.members, 3)}"
+    if len(occurrence.members) == total:
+        where = "everywhere"
+    else:
+        where = f"only in {listed(occurrence.members, 3)}"
     return replace(occurrence.finding, title=f"{occurrence.finding.title} ({where})")
 
 
@@ -112,11 +124,19 @@ def _differing(groups: list[_Group], blamed: set[str]) -> list[str]:
             return _Rank.MACHINE
         if package in blamed:
             return _Rank.NAMED_BY_A_FINDING
-        in_stack = family(package) in stack or package.startswith(("nvidia-", "jax-"))
-        return _Rank.RL_STACK if in_stack else _Rank.OTHER_PACKAGE
+        if family(package) in stack or package.startswith(("nvidia-", "jax-")):
+            return _Rank.RL_STACK
+        return _Rank.OTHER_PACKAGE
 
-    names = dict.fromkeys(name for group in groups for name in group.facts)
-    return sorted((name for name in names if len({group.facts.get(name) for group in groups}) > 1), key=rank)
+    all_facts: Facts = {}
+    for group in groups:
+        all_facts.update(group.facts)
+    differing = []
+    for name in all_facts:
+        values = {group.facts.get(name) for group in groups}
+        if len(values) > 1:
+            differing.append(name)
+    return sorted(differing, key=rank)
 
 
 def _difference(name: str, groups: list[_Group]) -> dict[str, object]:
@@ -136,15 +156,20 @@ def _difference(name: str, groups: list[_Group]) -> dict[str, object]:
 def _table(differing: list[str], groups: list[_Group]) -> Table:
     shown = groups[:_MOST_COLUMNS]
     header = ["", *(listed(group.members, 2) for group in shown)]
-    rows = [[name.removeprefix(_PACKAGE), *(group.facts.get(name, "-") for group in shown)] for name in differing]
-    return [header, *rows[:_MOST_ROWS]]
+    rows = [header]
+    for name in differing[:_MOST_ROWS]:
+        values = [group.facts.get(name, "-") for group in shown]
+        rows.append([name.removeprefix(_PACKAGE), *values])
+    return rows
 
 
 def _closing(groups: list[_Group], differences: int, examined: str) -> str:
     if len(groups) < 2:
         return f"{examined}, all alike."
     closing = f"{examined}, {counted(differences, 'difference')}."
-    odd = [name for group in groups[1:] for name in group.members]
+    odd = []
+    for group in groups[1:]:
+        odd += group.members
     if len(groups[0].members) + len(odd) > 2:
         closing += f" The odd ones: {listed(odd, 8)}."
     if differences > _MOST_ROWS or len(groups) > _MOST_COLUMNS:
