@@ -17,7 +17,8 @@ from rldoctor.model.findings import Finding, Location
 from rldoctor.model.requirements import sorted_extras
 from rldoctor.readers.specs.model import Pin, pin_of
 
-FORMAT_VERSION, MOST_CELLS = 1, 5000
+FORMAT_VERSION = 1
+MOST_CELLS = 5000
 MACHINE_KEYS = ("python", "platform", "cuda", "driver", "gpu")
 Status = Literal["passed", "failed", "skipped", "unknown"]
 
@@ -36,8 +37,17 @@ class Cell:
     def id(self) -> str:
         return hashlib.sha256(repr(sorted(self.values.items())).encode()).hexdigest()[:10]
 
+    @property
+    def variant(self) -> str | None:
+        """Return the variant, such as cu126, of the first pin that has one."""
+        for pin in self.pins:
+            if pin.variant:
+                return pin.variant
+        return None
+
     def result(self, status: Status, reason: str = "", findings: list[Finding] | None = None) -> "Result":
-        return Result(self.id, self.name, self.values, status, reason, [each.as_json() for each in findings or []])
+        as_json = [finding.as_json() for finding in findings or []]
+        return Result(self.id, self.name, self.values, status, reason, as_json)
 
 
 @dataclass(frozen=True)
@@ -53,19 +63,23 @@ class Result:
 
 
 def read_cells(path: Path, defaults: dict[str, str | None]) -> list[Cell]:
-    """`defaults` are the flags' values for the machine's keys, for those that the file leaves out."""
+    """Read a matrix file. `defaults` are the flags' values for the machine's keys that the file leaves out."""
     document = parse_toml(read_text(path, 1_000_000), path)
     if document.get("format", 1) != FORMAT_VERSION:
         raise UsageError(f"{path} has format {document['format']}, and this rldoctor reads up to {FORMAT_VERSION}")
     if not isinstance(document.get("matrix"), dict) or not document["matrix"]:
         raise UsageError(f"{path} has no [matrix] table with values in it")
-    axes = {
-        key.lower() if key.lower() in MACHINE_KEYS else key: _axis(key, values, path)
-        for key, values in document["matrix"].items()
-    }
-    if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
+    axes = {}
+    for key, values in document["matrix"].items():
+        name = key.lower() if key.lower() in MACHINE_KEYS else key
+        axes[name] = _axis(key, values, path)
+    count = math.prod(len(axis) for axis in axes.values())
+    if count > MOST_CELLS:
         raise UsageError(f"{path} has {count:,} cells, and the limit is {MOST_CELLS:,}")
-    return [_cell(dict(zip(axes, values, strict=True)), defaults, path) for values in itertools.product(*axes.values())]
+    cells = []
+    for combination in itertools.product(*axes.values()):
+        cells.append(_cell(dict(zip(axes, combination, strict=True)), defaults, path))
+    return cells
 
 
 def _axis(key: str, values: object, path: Path) -> list[str]:
@@ -80,6 +94,7 @@ def _axis(key: str, values: object, path: Path) -> list[str]:
 def _cell(values: dict[str, str], defaults: dict[str, str | None], path: Path) -> Cell:
     said = {**defaults, **values}
     machine = describe_machine(None, said.get("gpu"), said.get("driver"), said.get("python"), said.get("platform"))
+    # It matches cpu, 12, 12.6 or cu126. The groups are CUDA's major and minor version.
     cuda = re.fullmatch(r"cpu|(?:cu(?=\d{3})|)(\d\d)\.?(\d)?", values.get("cuda", "cpu").lower())
     if not cuda:
         raise UsageError(f"cuda in {path} must be like 12.6, cu126 or cpu, not {values['cuda']!r}")
@@ -87,7 +102,9 @@ def _cell(values: dict[str, str], defaults: dict[str, str | None], path: Path) -
     for key, value in values.items():
         if key not in MACHINE_KEYS and value != "none":
             pin = _settled(_pin(key, value, path), machine)
-            pins.append(_for_cuda(pin, cuda) if "cuda" in values else pin)
+            if "cuda" in values:
+                pin = _for_cuda(pin, cuda)
+            pins.append(pin)
     return Cell(values, machine, pins)
 
 
@@ -96,8 +113,10 @@ def _pin(package: str, value: str, path: Path) -> Pin:
         specifier = ""
     elif re.fullmatch(r"\d+(\.\d+)?", value):
         specifier = f"=={value}.*"
+    elif value[:1].isdigit():
+        specifier = f"=={value}"
     else:
-        specifier = f"=={value}" if value[:1].isdigit() else value
+        specifier = value
     pin = pin_of(package + specifier, Location(str(path), 1))
     if pin is None or pin.url or (not pin.specifier and value not in ("latest", "*")):
         raise UsageError(f"{package} = {value!r} in {path} is not a package and a version")
@@ -105,20 +124,35 @@ def _pin(package: str, value: str, path: Path) -> Pin:
 
 
 def _settled(pin: Pin, machine: Machine) -> Pin:
-    """1.26 means its last release."""
+    """Narrow a pin of a series, such as 1.26, to its last release."""
     if not pin.specifier.endswith(".*"):
         return pin
     rows = releases.candidates(pin.name, pin.specifier, machine.interpreter(machine.python))
-    rows = rows or [row for row in releases.releases(pin.name) if f"{row.version}.".startswith(pin.specifier[2:-1])]
-    return replace(pin, specifier=f"=={rows[0].version}") if rows else pin
+    if not rows:
+        series = pin.specifier[2:-1]  # ==1.26.* gives "1.26."
+        rows = [row for row in releases.releases(pin.name) if f"{row.version}.".startswith(series)]
+    if not rows:
+        return pin
+    return replace(pin, specifier=f"=={rows[0].version}")
 
 
 def _for_cuda(pin: Pin, cuda: re.Match[str]) -> Pin:
-    if pin.name == "torch" and cuda[1]:
-        rows = [row for row in torch_rows(pin.version or "") if row.variant.startswith(f"cu{cuda[1]}{cuda[2] or ''}")]
-        from_pypi = any(row.on_pypi for row in rows)
-        return pin if from_pypi else replace(pin, variant=rows[-1].variant if rows else f"cu{cuda[1]}{cuda[2] or 0}")
+    """Give the pin the variant or the extra that selects the cell's CUDA, or the CPU."""
+    major, minor = cuda.groups()
     if pin.name == "torch":
-        return replace(pin, variant="cpu")
-    extra = {"jax": f"cuda{cuda[1]}", "tensorflow": "and-cuda"}.get(pin.name) if cuda[1] else None
-    return replace(pin, extras=sorted_extras(pin.extras, [extra])) if extra else pin
+        if not major:
+            return replace(pin, variant="cpu")
+        return _torch_for_cuda(pin, major, minor)
+    extra = {"jax": f"cuda{major}", "tensorflow": "and-cuda"}.get(pin.name)
+    if major and extra:
+        return replace(pin, extras=sorted_extras(pin.extras, [extra]))
+    return pin
+
+
+def _torch_for_cuda(pin: Pin, major: str, minor: str | None) -> Pin:
+    rows = [row for row in torch_rows(pin.version or "") if row.variant.startswith(f"cu{major}{minor or ''}")]
+    if any(row.on_pypi for row in rows):
+        return pin
+    if rows:
+        return replace(pin, variant=rows[-1].variant)
+    return replace(pin, variant=f"cu{major}{minor or 0}")

@@ -13,32 +13,40 @@ from rldoctor.workflows.matrix.cells import Cell, Result
 
 
 def expect(cells: list[Cell], *, offline: bool = False, say: Callable[[str], None] = lambda text: None) -> list[Result]:
-    """The index is asked about the cells that name a package which the tables lack."""
+    """Predict each cell's result. The index is asked about those that name a package which the tables lack."""
     asked: dict[object, Resolution] = {}
     results = []
     for cell in cells:
         question = (tuple(cell.pins), cell.machine.python, cell.machine.platform)
         if not offline and question not in asked and not all(releases.releases(pin.name) for pin in cell.pins):
             asked[question] = SpecResolver(cell.machine, cell.machine.python, say).resolve(Spec(cell.pins))
-            if (failure := asked[question].failure) and failure.id == "index-unreachable":
+            failure = asked[question].failure
+            if failure and failure.id == "index-unreachable":
                 raise UsageError(f"the package index could not be asked ({failure.cause}); --offline does without it")
         results.append(_expected(cell, asked.get(question)))
     return results
 
 
 def _expected(cell: Cell, resolution: Resolution | None) -> Result:
-    spec = Spec(resolution.pins, complete=True) if resolution and not resolution.failure else Spec(cell.pins)
+    if resolution and not resolution.failure:
+        spec = Spec(resolution.pins, complete=True)
+    else:
+        spec = Spec(cell.pins)
     predicted = predict(spec, cell.machine, cell.machine.python)
     findings = vet_forecast(predicted, Criteria(), spec)
     if resolution and resolution.failure:
         findings.append(resolution.failure)
-    if error := next((each for each in findings if each.severity == "error"), None):
-        return cell.result("failed", error.cause, findings)
-    doubts = [
-        each.cause
-        for each in findings
-        if each.severity == "unknown" or (each.severity == "warning" and set(each.packages) & predicted.guessed)
-    ]
-    known = {each.name for each in predicted.snapshot.distributions if each.version and releases.releases(each.name)}
-    doubts += [f"{pin} is not in the tables" for pin in cell.pins if pin.name not in known and not spec.complete]
-    return cell.result("unknown", doubts[0], findings) if doubts else cell.result("passed", "", findings)
+    for finding in findings:
+        if finding.severity == "error":
+            return cell.result("failed", finding.cause, findings)
+    for finding in findings:
+        rests_on_a_guess = finding.severity == "warning" and set(finding.packages) & predicted.guessed
+        if finding.severity == "unknown" or rests_on_a_guess:
+            return cell.result("unknown", finding.cause, findings)
+    if not spec.complete:
+        distributions = predicted.snapshot.distributions
+        known = {dist.name for dist in distributions if dist.version and releases.releases(dist.name)}
+        for pin in cell.pins:
+            if pin.name not in known:
+                return cell.result("unknown", f"{pin} is not in the tables", findings)
+    return cell.result("passed", "", findings)

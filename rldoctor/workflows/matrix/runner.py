@@ -44,6 +44,7 @@ class Runner:
         return processes.in_parallel(self._remembered, cells, jobs)
 
     def _remembered(self, cell: Cell) -> Result:
+        """Run a cell and record its result. With `resume`, a result that is on record is used instead."""
         key = repr([os.getcwd(), cell.id, cell.machine, self.test, self.bench, self.static])
         record = cache_folder() / "matrix" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
         try:
@@ -72,6 +73,7 @@ class Runner:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _build(self, cell: Cell, folder: str) -> Result | None:
+        """Make the cell's environment in the folder. Return a result only if that went wrong."""
         version = cell.values.get("python", cell.machine.python)
         found = installed(version)
         python = found.executable if found else version  # uv fetches one that it is told only by its version
@@ -79,37 +81,29 @@ class Runner:
             run_uv(["venv", "--no-project", f"--python={python}", folder])
         except UvError as error:
             return cell.result("skipped", f"Python {cell.machine.python} is not available: {error.reason}")
-        variant = next((pin.variant for pin in cell.pins if pin.variant), None)
-        pins = [
-            replace(pin, specifier=f"{pin.specifier}+{variant}") if pin.variant and pin.version else pin
-            for pin in cell.pins
-        ]
-        # A compiled package is not built from source: that takes long, and says nothing of the release's wheels.
-        wheels = [
-            f"--only-binary={pin.name}"
-            for pin in pins
-            if any("source" not in row.linux for row in releases(pin.name)[:1])
-        ]
+        if not cell.pins:
+            return None
+        arguments = _install_arguments(cell)
         try:
-            if pins:
-                run_uv(
-                    ["pip", "install", f"--python={find_python(folder)}", *wheels, "--", *map(str, pins)],
-                    sources=Sources(torch_variant=variant),
-                )
+            run_uv(
+                ["pip", "install", f"--python={find_python(folder)}", *arguments],
+                sources=Sources(torch_variant=cell.variant),
+            )
         except UvError as error:
             ours = isinstance(error, ConflictError | BuildError)
             return cell.result("failed" if ours else "skipped", f"It could not be installed: {error.reason}")
         return None
 
     def _judge(self, cell: Cell, python: str) -> Result:
-        """A described card is judged from the builds' files, since nothing can run on it here."""
+        """Examine and test the environment. A described card can run nothing here, so the builds' files judge it."""
         described = cell.machine.driver.visible == ["described"] or "gpu" in cell.values
-        diagnosis = examine(
-            python, Criteria(static=self.static or described), driver=cell.machine.driver if described else None
-        )
-        snapshot, findings = diagnosis.snapshot, [each for each in diagnosis.findings if each.id != "foreign-pip"]
-        if error := next((each for each in findings if each.severity == "error"), None):
-            return cell.result("failed", error.cause, findings)
+        driver = cell.machine.driver if described else None
+        diagnosis = examine(python, Criteria(static=self.static or described), driver=driver)
+        snapshot = diagnosis.snapshot
+        findings = [finding for finding in diagnosis.findings if finding.id != "foreign-pip"]
+        for finding in findings:
+            if finding.severity == "error":
+                return cell.result("failed", finding.cause, findings)
         if self.bench:
             command = [sys.executable, "-m", "rldoctor", "bench", f"--python={python}", "--steps=200"]
             done = processes.run(command, timeout=self.timeout, env=activated(snapshot.interpreter))
@@ -125,6 +119,21 @@ class Runner:
             if run.outcome != "finished":
                 return cell.result("failed", f"The test command {_how_it_ended(run)}", findings)
         return cell.result("passed", findings=findings)
+
+
+def _install_arguments(cell: Cell) -> list[str]:
+    """Return the options and the requirements with which uv installs a cell's pins."""
+    options = []
+    requirements = []
+    for pin in cell.pins:
+        # A compiled package is not built from source: that takes long, and says nothing of the release's wheels.
+        rows = releases(pin.name)
+        if rows and "source" not in rows[0].linux:
+            options.append(f"--only-binary={pin.name}")
+        if pin.variant and pin.version:
+            pin = replace(pin, specifier=f"{pin.specifier}+{cell.variant}")
+        requirements.append(str(pin))
+    return [*options, "--", *requirements]
 
 
 def _how_it_ended(run: Run) -> str:
