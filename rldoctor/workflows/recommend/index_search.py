@@ -19,8 +19,8 @@ from rldoctor.matrices.lookup import family, numbers
 from rldoctor.model.findings import Finding
 from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import FRAMEWORKS, Interpreter
-from rldoctor.readers.specs.model import Pin, Spec, pin_of
-from rldoctor.workflows.recommend.table_search import COMMAND_LINE, TableSearch, is_obstacle
+from rldoctor.readers.specs.model import Pin, Spec
+from rldoctor.workflows.recommend.table_search import COMMAND_LINE, TableSearch, is_obstacle, pins_of, torch_version
 
 _MOST_RESOLVES = 30
 
@@ -31,20 +31,25 @@ class Attempt:
     limits: tuple[Pin, ...] = ()
 
     def limited(self, *limits: Pin) -> "Attempt":
-        return replace(self, limits=(*self.limits, *(replace(pin, constraint=True) for pin in limits)))
+        constraints = [replace(pin, constraint=True) for pin in limits]
+        return replace(self, limits=(*self.limits, *constraints))
 
 
 class IndexSearch:
     def __init__(self, machine: Machine, resolver: SpecResolver) -> None:
-        self._machine, self._resolver, self._tables = machine, resolver, TableSearch(machine)
+        self._machine = machine
+        self._resolver = resolver
+        self._tables = TableSearch(machine)
         self._python = machine.interpreter(machine.python)
         self._only_wheels: tuple[str, ...] = ()
         self.obstacle: Finding | None = None  # the first thing that stood in the way
 
     def find(self, wanted: list[Pin]) -> list[Pin] | None:
-        """Pins what was named, the stack under it, and whatever had to be held back."""
-        self.obstacle, self._only_wheels = None, ()
-        pending, tried = [Attempt(tuple(wanted))], set[Attempt]()
+        """Return pins for what was named, the stack under it, and whatever had to be held back."""
+        self.obstacle = None
+        self._only_wheels = ()
+        pending = [Attempt(tuple(wanted))]
+        tried: set[Attempt] = set()
         while pending and len(tried) < _MOST_RESOLVES:
             attempt = pending.pop()
             if attempt in tried:
@@ -60,7 +65,8 @@ class IndexSearch:
             builds = [self._best_build(pin) for pin in resolution.pins]
             pins = _with_torchs_tag(builds, self._python)
             # NVIDIA's wheels that an extra asks for must be resolved too.
-            if extras := [pin for pin, plain in zip(pins, resolution.pins, strict=True) if pin.extras != plain.extras]:
+            extras = [pin for pin, plain in zip(pins, resolution.pins, strict=True) if pin.extras != plain.extras]
+            if extras:
                 pending += self._with_extras(attempt, extras)
                 continue
             predicted = predict(Spec(pins, complete=True), self._machine, self._machine.python)
@@ -73,7 +79,7 @@ class IndexSearch:
         return None
 
     def _resolve(self, attempt: Attempt) -> Resolution:
-        """PyPI's build of torch stands in for the others, which differ only in NVIDIA's wheels."""
+        """Resolve an attempt. PyPI's build of torch stands in for the others, which differ only in NVIDIA's wheels."""
         pins = list(map(_from_pypi, attempt.wanted))
         spec = Spec([*pins, *map(_from_pypi, attempt.limits)])
         resolution = self._resolver.resolve(spec, only_wheels=self._only_wheels)
@@ -87,71 +93,90 @@ class IndexSearch:
     def _best_build(self, pin: Pin) -> Pin:
         if pin.name not in FRAMEWORKS:
             return pin
-        return next((each for each in self._tables.options(pin, pin.specifier) if each.name == pin.name), pin)
+        for option in self._tables.options(pin, pin.specifier):
+            if option.name == pin.name:
+                return option
+        return pin
 
     def _with_extras(self, attempt: Attempt, builds: list[Pin]) -> list[Attempt]:
         asked = {pin.name: pin for pin in attempt.wanted}
         for build in builds:
-            asked[build.name] = replace(
-                asked.get(build.name, Pin(build.name, location=COMMAND_LINE)), extras=build.extras
-            )
+            pin = asked.get(build.name, Pin(build.name, location=COMMAND_LINE))
+            asked[build.name] = replace(pin, extras=build.extras)
         # An older release may lack the extra, so the one in hand is the floor of this try, and not of the next.
         floors = [replace(build, extras=()) for build in builds]
-        older = attempt.limited(*(_before(build.name, build.version or "") for build in builds))
-        return [older, replace(attempt, wanted=tuple(asked.values())).limited(*floors)]
+        ceilings = [_before(build.name, build.version or "") for build in builds]
+        with_extras = replace(attempt, wanted=tuple(asked.values()))
+        return [attempt.limited(*ceilings), with_extras.limited(*floors)]
 
     def _fault(self, predicted: Forecast) -> Finding | None:
-        findings = vet_forecast(predicted, Criteria())
-        return next((finding for finding in findings if is_obstacle(finding, self._machine)), None)
+        for finding in vet_forecast(predicted, Criteria()):
+            if is_obstacle(finding, self._machine):
+                return finding
+        return None
 
     def _needs_another_index(self, pins: list[Pin], attempt: Attempt) -> Finding | None:
-        """A wheel that is compiled against torch is made for PyPI's build, so that build is sought first."""
-        torch = next((pin for pin in pins if pin.name == "torch" and "+cu" in pin.specifier), None)
+        """Object to a CUDA build of torch from outside PyPI, unless torch's release is already limited.
+
+        A wheel that is compiled against torch is made for PyPI's build, so that build is sought first.
+        """
         is_settled = any(pin.name == "torch" and pin.specifier for pin in (*attempt.wanted, *attempt.limits))
-        if torch is None or is_settled:
+        if is_settled:
             return None
-        cause = f"PyPI's build of torch {torch.version} does not suit this driver and card."
-        return Finding("error", "PyPI's torch does not fit", cause, packages=("torch",))
+        for pin in pins:
+            if pin.name == "torch" and "+cu" in pin.specifier:
+                cause = f"PyPI's build of torch {pin.version} does not suit this driver and card."
+                return Finding("error", "PyPI's torch does not fit", cause, packages=("torch",))
+        return None
 
     def _ways_around(self, fault: Finding, predicted: Forecast, attempt: Attempt) -> Iterator[Attempt]:
-        """Yields the next tries, likeliest first."""
-        versions = {each.name: each.version for each in predicted.snapshot.distributions}
-        blamed = [name for each in fault.packages for name in predicted.brought_by.get(each, [each])]
+        """Yield the next tries, likeliest first."""
+        versions = {dist.name: dist.version for dist in predicted.snapshot.distributions}
+        blamed: list[str] = []
+        for package in fault.packages:
+            blamed += predicted.brought_by.get(package, [package])
         if "torch" in blamed and all(pin.name != "torch" for pin in attempt.limits):
-            yield from map(attempt.limited, self._fitting_torches())
+            for limit in self._fitting_torches():
+                yield attempt.limited(limit)
         for finding in judge(predicted.snapshot, Criteria()).findings:
-            for remedy in (
-                finding.fix.remedies
-                if finding.fix and (finding.id, finding.packages) == (fault.id, fault.packages)
-                else ()
-            ):
-                limits = [pin for line in remedy.require if (pin := pin_of(line, COMMAND_LINE))]
+            if not finding.fix or (finding.id, finding.packages) != (fault.id, fault.packages):
+                continue
+            for remedy in finding.fix.remedies:
+                limits = pins_of(remedy.require)
                 if limits and not any(pin.extras or family(pin.name) in FRAMEWORKS for pin in limits):
                     yield attempt.limited(*limits)
-        yield from (attempt.limited(_before(name, versions[name])) for name in reversed(blamed) if versions.get(name))
+        for name in reversed(blamed):
+            if versions.get(name):
+                yield attempt.limited(_before(name, versions[name]))
 
     def _fitting_torches(self) -> Iterator[Pin]:
-        """Yields a limit to the releases whose PyPI build fits, and then one to those with any build that does."""
+        """Yield a limit to the releases whose PyPI build fits, and then one to those with any build that does."""
         torch = Pin("torch", location=COMMAND_LINE)
         builds = [pin.version or "" for pin in self._tables.options(torch, "")]
-        every = {numbers(row.version)[:2] for row in releases.releases("torch")}
-        for versions in ([each for each in builds if "+" not in each], builds):
-            if fitting := {numbers(version)[:2] for version in versions}:
-                (major, minor), excluded = max(fitting), sorted(every - fitting)
-                clauses = [f"<{major}.{minor + 1}", *("!={}.{}.*".format(*each) for each in excluded)]
-                yield replace(torch, specifier=",".join(clauses))
+        from_pypi = [version for version in builds if "+" not in version]
+        every_minor = {numbers(row.version)[:2] for row in releases.releases("torch")}
+        for versions in (from_pypi, builds):
+            fitting = {numbers(version)[:2] for version in versions}
+            if not fitting:
+                continue
+            major, minor = max(fitting)
+            clauses = [f"<{major}.{minor + 1}"]
+            for excluded in sorted(every_minor - fitting):
+                clauses.append("!={}.{}.*".format(*excluded))
+            yield replace(torch, specifier=",".join(clauses))
 
     def _worth_pinning(self, pins: list[Pin], attempt: Attempt) -> list[Pin]:
-        order = [*(pin.name for pin in attempt.wanted), *FOUNDATIONS, *(pin.name for pin in attempt.limits)]
+        order = [pin.name for pin in attempt.wanted]
+        order += FOUNDATIONS
+        order += [pin.name for pin in attempt.limits]
         order += [pin.name for pin in pins if "+" in pin.specifier]
         by_name = {pin.name: pin for pin in pins}
         return [by_name[name] for name in dict.fromkeys(order) if name in by_name]
 
 
 def _with_torchs_tag(pins: list[Pin], python: Interpreter) -> list[Pin]:
-    """A torch from one of PyTorch's own indexes needs its torchvision and torchaudio from there too."""
-    torch = next((pin.version or "" for pin in pins if pin.name == "torch"), "")
-    release, _, tag = torch.partition("+")
+    """Give torchvision and torchaudio torch's tag: a torch from one of PyTorch's indexes needs them from there too."""
+    release, _, tag = torch_version(pins).partition("+")
     tagged = []
     for pin in pins:
         if tag and pin.name in COMPANIONS and pin.version and has_torchs_tag(pin.name, pin.version, release, python):
@@ -166,5 +191,5 @@ def _from_pypi(pin: Pin) -> Pin:
 
 
 def _before(name: str, version: str) -> Pin:
-    """A limit to the minor releases before this one."""
+    """Return a limit to the minor releases before this one."""
     return Pin(name, "<" + ".".join(map(str, numbers(version)[:2])), location=COMMAND_LINE)

@@ -13,7 +13,9 @@ from rldoctor.workflows.recommend.recommendation import Recommendation
 def recipe_of(chosen: Recommendation) -> recipes.Recipe:
     comments = []
     for pin in chosen.pins:
-        row = tensorflow_row(pin.version or "") if pin.name.startswith("tensorflow") else None
+        if not pin.name.startswith("tensorflow"):
+            continue
+        row = tensorflow_row(pin.version or "")
         if row and numbers(row.release) < (2, 15):
             image = "tensorflow/tensorflow:{}.{}.0-gpu".format(*numbers(row.release))  # some patches have none
             comments.append(f"For a GPU, this TensorFlow needs CUDA {row.cuda} and cuDNN {row.cudnn}: see {image}")
