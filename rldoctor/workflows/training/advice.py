@@ -18,14 +18,16 @@ _CURES = {
 
 
 def bench_advice(run: Run, goal: int | None, hosted: str | None) -> Iterator[Finding]:
-    rate, name = run.speed.steps_per_second, run.backend
+    rate = run.speed.steps_per_second
+    name = run.backend
     if run.speed.split:
         yield _bottleneck(run, run.speed.split)
     if goal and rate:
         cause = f"At {rate:,.1f} steps a second with {name}, {goal:,} steps take {duration(goal / rate)}."
         yield Finding("info", f"The goal is {duration(goal / rate)} away", cause, id="time-to-goal")
         yield from will_not_fit(goal / rate, hosted)
-    if (cpu := run.cpu_steps_per_second) and rate:
+    cpu = run.cpu_steps_per_second
+    if cpu and rate:
         cause = f"{name} makes {rate:,.0f} steps a second on the GPU and {cpu:,.0f} on the CPU."
         if cpu >= rate:
             fix = advice("train this environment with --device cpu; small networks gain nothing from a GPU")
@@ -46,8 +48,12 @@ def _bottleneck(run: Run, split: dict[str, float]) -> Finding:
     elif phase == "learning" and shareable < 0.5:
         cause += f" More environments could make it at most {1 / (1 - shareable):.1f} times as fast."
     images_on_the_cpu = run.device == "cpu" and run.started and run.started.pixels
-    cure = _CURES.get(phase, "a GPU speeds this up" if images_on_the_cpu else None)
-    return Finding("info", f"The bottleneck is {part}", cause, advice(cure) if cure else None, id="bottleneck")
+    fix = None
+    if phase in _CURES:
+        fix = advice(_CURES[phase])
+    elif images_on_the_cpu:
+        fix = advice("a GPU speeds this up")
+    return Finding("info", f"The bottleneck is {part}", cause, fix, id="bottleneck")
 
 
 def will_not_fit(seconds: float, hosted: str | None) -> Iterator[Finding]:

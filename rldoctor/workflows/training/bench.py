@@ -76,24 +76,32 @@ class Proof:
         trials = [self._trial(name) for name in backends or [""]]
         runs = [trial.run for trial in trials]
         verdict = min((run.verdict for run in runs), key=VERDICTS.index)
-        findings = list(dict.fromkeys(finding for trial in trials for finding in trial.findings))
-        findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+        findings: list[Finding] = []
+        curves: Curves = {}
+        tables = [results_table(runs)]
+        for trial in trials:
+            findings += trial.findings
+            curves.update(trial.curves)
+            if trial.run.nvml:
+                tables.append(figures.describe(trial.run.nvml))
         return Report(
-            findings,
+            sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity)),
             self.target.diagnosis.report().heading,
             fields={"verdict": verdict, "runs": [run.as_json() for run in runs]},
-            tables=[results_table(runs), *(figures.describe(run.nvml) for run in runs if run.nvml)],
-            curves={name: points for trial in trials for name, points in trial.curves.items()},
+            tables=tables,
+            curves=curves,
             closing=f"Verdict: {verdict}",
         )
 
     def _trial(self, backend: str) -> Trial:
         run = Run(self.job.agent, backend or None)
-        if lacking := self.target.lacks(backend):
+        lacking = self.target.lacks(backend)
+        if lacking:
             return Trial(run, [lacking])
         run.synthetic = self.target.is_too_old(backend)
         env = self.job.env or PRESETS[self.job.agent].env
-        job = replace(self.job, backend=backend, helper_folders=[] if run.synthetic else self.target.helpers(env))
+        helper_folders = [] if run.synthetic else self.target.helpers(env)
+        job = replace(self.job, backend=backend, helper_folders=helper_folders)
         recorder = Recorder(Monitor(0.2), backend, self.listen)
         with recorder.monitor:
             recorder.monitor.take_baseline(1.0 if job.device != "cpu" else 0)
@@ -104,9 +112,13 @@ class Proof:
         if transcript.failure:
             findings[:0] = self.target.why_it_failed(backend, transcript.failure, transcript.output)
             if transcript.failure.kind == "gpu-unavailable":
-                run.verdict, run.device = "cpu-only", "cpu"
+                run.verdict = "cpu-only"
+                run.device = "cpu"
         elif not findings:
-            findings += self._on_cpu(run, backend) if run.device == "cpu" else self._on_gpu(run, job, recorder)
+            if run.device == "cpu":
+                findings += self._on_cpu(run, backend)
+            else:
+                findings += self._on_gpu(run, job, recorder)
             if run.verdict != "failed":
                 findings += bench_advice(run, self.goal, self.target.snapshot.host.hosted)
         findings += notices(transcript)
@@ -119,9 +131,13 @@ class Proof:
         return Trial(run, findings, recorder.curves(run))
 
     def _on_cpu(self, run: Run, backend: str) -> list[Finding]:
-        run.verdict, reasons = "cpu-only", self.target.why_no_gpu(backend)
+        """Give the verdict on a run that used the CPU, and return the reasons that are worth telling."""
+        run.verdict = "cpu-only"
+        reasons = self.target.why_no_gpu(backend)
         if not self.require_gpu:
-            return softened(f for f in reasons if f.id != "no-gpu" and self.job.device == "auto" and self._has_card())
+            if self.job.device != "auto" or not self._has_card():
+                return []
+            return softened(finding for finding in reasons if finding.id != "no-gpu")
         cause = f"{backend} found no usable GPU, and one is required."
         fallback = Finding("error", "The run used the CPU", cause, id="gpu-unavailable")
         return [replace(finding, severity="error") for finding in reasons] or [fallback]
@@ -137,7 +153,8 @@ class Proof:
             self.listen(Phase("the same on the CPU", job.backend))
             again = replace(job, device="cpu", precision=None, prove=False, steps=None, seconds=_CPU_COMPARISON_SECONDS)
             on_cpu = run_job(self.target.python, again, lambda _: None, patience=self.patience, legacy=run.synthetic)
-            if speed := on_cpu.last(Speed):
+            speed = on_cpu.last(Speed)
+            if speed:
                 run.cpu_steps_per_second = speed.steps_per_second
         return findings
 

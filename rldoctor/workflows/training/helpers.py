@@ -53,7 +53,7 @@ def needed_for(env: str) -> list[Helper]:
 
 
 def helper_folders(snapshot: Snapshot, wanted: Sequence[Helper], say: Callable[[str], None]) -> list[str]:
-    """Folders that hold what the target lacks: first the one that RLDOCTOR_HELPERS names, then one in our cache."""
+    """Return folders with what the target lacks: the one that RLDOCTOR_HELPERS names, then one in our cache."""
     packages = Packages.of(snapshot)
     missing = [helper for helper in wanted if not packages.find(helper.name)]
     folders: list[str] = []
@@ -62,8 +62,12 @@ def helper_folders(snapshot: Snapshot, wanted: Sequence[Helper], say: Callable[[
         say(f"the environment lacks {listed(helper.name for helper in helpers)}; using a copy in {folder}")
         folders.append(folder)
 
-    if missing and (given := _given_folder()):
-        if supplied := [helper for helper in missing if PathFinder.find_spec(helper.module, [given])]:
+    if not missing:
+        return folders
+    given = _given_folder()
+    if given:
+        supplied = [helper for helper in missing if PathFinder.find_spec(helper.module, [given])]
+        if supplied:
             use(given, supplied)
         missing = [helper for helper in missing if helper not in supplied]
     if missing:
@@ -79,9 +83,11 @@ def helper_folders(snapshot: Snapshot, wanted: Sequence[Helper], say: Callable[[
 
 def _given_folder() -> str | None:
     folder = os.environ.get(VARIABLE)
-    if folder and not os.path.isdir(folder):
+    if not folder:
+        return None
+    if not os.path.isdir(folder):
         raise UsageError(f"{VARIABLE} names {folder}, which is not a folder")
-    return os.path.abspath(folder) if folder else None
+    return os.path.abspath(folder)
 
 
 def _fetch_or_explain(snapshot: Snapshot, requirements: list[str], folder: Path) -> None:
@@ -102,7 +108,8 @@ def _fetch(snapshot: Snapshot, requirements: list[str], folder: Path) -> None:
     partial = tempfile.mkdtemp(dir=folder.parent, prefix="partial-")
     try:
         arguments = ["pip", "install", "--no-deps", f"--target={partial}", f"--python={python.executable}", "--"]
-        run_uv([*arguments, *(f"{name}=={pin}" for name, pin in pins.items())], prefix=python.prefix)
+        arguments += [f"{name}=={pin}" for name, pin in pins.items()]
+        run_uv(arguments, prefix=python.prefix)
         if not folder.exists():  # unless another run was quicker
             os.rename(partial, folder)
     finally:

@@ -28,7 +28,10 @@ def configured(
     bindings: Sequence[str] = (),
     assignments: Sequence[str] = (),
 ) -> tuple[Job, list[Finding]]:
-    """Flags outrank the TOML file, which outranks gin. What `job` leaves empty was not given as a flag."""
+    """Fill a job in from its files, and return it with a warning of any gin bindings that were not used.
+
+    Flags outrank the TOML file, which outranks gin. What `job` leaves empty was not given as a flag.
+    """
     from_gin = read_gin(gin, bindings)
     table = _read_config(config) if config else {}
     run = {"agent": from_gin.agent, "env": from_gin.env, "steps": from_gin.steps}
@@ -38,8 +41,12 @@ def configured(
             raise UsageError(f"{key} in {config} cannot be {run[key]!r}")
     if run["steps"]:
         run["steps"] = parse_steps(run["steps"], "steps")
-    changes: dict[str, Any] = {k: v for k, v in run.items() if v is not None and getattr(job, k) in (None, "")}
-    settings = {**from_gin.settings, **table, **dict(map(_assignment, assignments)), **job.settings}
+    changes: dict[str, Any] = {}
+    for key, value in run.items():
+        if value is not None and getattr(job, key) in (None, ""):
+            changes[key] = value
+    assigned = dict(_assignment(text) for text in assignments)
+    settings = {**from_gin.settings, **table, **assigned, **job.settings}
     job = replace(job, **changes, settings=settings)
     if not from_gin.unsupported:
         return job, []
@@ -48,7 +55,7 @@ def configured(
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    """Settings may stand at the top or under [settings]."""
+    """Read a TOML file as one flat table. Settings may stand at the top or under [settings]."""
     table = parse_toml(read_text(path), path)
     settings = table.pop("settings", {})
     if not isinstance(settings, dict):
@@ -84,4 +91,6 @@ def _assignment(text: str) -> tuple[str, Any]:
     try:
         return name, parse_toml(f"value = {value.lower()}", "--set")["value"]
     except UsageError:
-        return name, parse_steps(value, name) if value[:1].isdigit() else value
+        if value[:1].isdigit():
+            return name, parse_steps(value, name)
+        return name, value

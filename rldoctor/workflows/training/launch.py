@@ -35,7 +35,9 @@ _SETTINGS = {
     "GOMP_SPINCOUNT": "10000",  # on a busy machine, torch's threads would spin on the core that the other one needs
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the folder and rebuild its environment
 }
-_MOST_NOTICES, _SECONDS_TO_EXIT, _SECONDS_TO_BREAK_OFF = 100, 5, 10
+_MOST_NOTICES = 100
+_SECONDS_TO_EXIT = 5
+_SECONDS_TO_BREAK_OFF = 10
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,17 @@ class Transcript:
 
 
 def run_job(python: str, job: Job, listen: Listener, *, patience: float, legacy: bool = False) -> Transcript:
-    """A job fails unless it announces that it has finished. One that is silent for `patience` seconds has hung."""
+    """Run a job in that interpreter, and return what it said.
+
+    A job fails unless it announces that it has finished. One that is silent for `patience` seconds has hung.
+    """
     script = [str(_FOLDER / "legacy.py")] if legacy else [str(_FOLDER / "launch.py"), "main"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     process = processes.start([python, *script], env={**_SETTINGS, **os.environ}, **pipes)
     assert process.stdin
     assert process.stderr
-    tail, status = deque[bytes](maxlen=300), None
+    tail = deque[bytes](maxlen=300)
+    status = None
     try:
         draining = threading.Thread(target=tail.extend, args=(process.stderr,), daemon=True)
         draining.start()
@@ -106,8 +112,12 @@ class _Follower:
     """Passes a running job's events on, and deals with its silence and with Ctrl-C."""
 
     def __init__(self, process: "subprocess.Popen[bytes]", job: Job, listen: Listener, patience: float) -> None:
-        self._process, self._job, self._listen, self._patience = process, job, listen, patience
-        self._transcript, self._events = Transcript(), queue.SimpleQueue[events.Event | None]()
+        self._process = process
+        self._job = job
+        self._listen = listen
+        self._patience = patience
+        self._transcript = Transcript()
+        self._events = queue.SimpleQueue[events.Event | None]()
         self._deadline: float | None = time.monotonic() + patience
         self._asked_to_stop = False
         threading.Thread(target=_read_events, args=(process.stdout, self._events), daemon=True).start()
@@ -129,17 +139,23 @@ class _Follower:
         return self._job.command == "train" and self._transcript.last(Started) is not None
 
     def _hear_one(self) -> bool:
-        """Give False when nothing more is to be expected."""
+        """Wait a moment for an event, and pass it on. Return False when nothing more is to be expected."""
         try:
             event = self._events.get(timeout=0.5)
         except queue.Empty:
             if self._process.poll() is not None:  # something that it started still holds the pipe
                 return False
-            return self._deadline is None or time.monotonic() < self._deadline or self._break_off()
+            if self._deadline is None or time.monotonic() < self._deadline:
+                return True
+            return self._break_off()
         if event is None:
             return False
-        wait = _SECONDS_TO_BREAK_OFF if isinstance(event, Failed | Finished) else self._patience
-        self._deadline = None if isinstance(event, Saving) else time.monotonic() + wait
+        if isinstance(event, Saving):
+            self._deadline = None
+        elif isinstance(event, Failed | Finished):
+            self._deadline = time.monotonic() + _SECONDS_TO_BREAK_OFF
+        else:
+            self._deadline = time.monotonic() + self._patience
         self._transcript.add(event)
         self._listen(event)
         return True

@@ -43,7 +43,11 @@ _UPDATES_BEFORE_A_FORECAST = 100
 
 def saved_run(folder: Path) -> Manifest | None:
     """Read the newest sound manifest in a run's folder, for defaults. The trainer verifies the rest."""
-    return next(filter(None, map(read_manifest, run_folder.checkpoints_in(folder))), None)
+    for checkpoint in run_folder.checkpoints_in(folder):
+        manifest = read_manifest(checkpoint)
+        if manifest:
+            return manifest
+    return None
 
 
 def video_path(folder: Path, named: Path | None) -> Path:
@@ -68,21 +72,33 @@ class _Attempt:
     @property
     def stopped(self) -> str:
         stopped = self.transcript.last(Stopped)
-        return stopped.reason if stopped and not self.transcript.failure else "failed"
+        if stopped and not self.transcript.failure:
+            return stopped.reason
+        return "failed"
+
+
+def _usual_backend(target: TargetPython, saved: Manifest | None) -> str:
+    """Return the saved run's backend if the target has it, or else the target's first, or "" if it has none."""
+    if saved and target.packages.find(saved.backend):
+        return saved.backend
+    backends = target.backends()
+    return backends[0] if backends else ""
 
 
 def _attempt(target: TargetPython, job: Job, listen: Listener, patience: float, helpers: list[Helper]) -> _Attempt:
     saved = saved_run(Path(job.output))
-    usual = saved.backend if saved and target.packages.find(saved.backend) else next(iter(target.backends()), "")
-    backend = job.backend or usual
-    if lacking := target.lacks(backend):
+    backend = job.backend or _usual_backend(target, saved)
+    lacking = target.lacks(backend)
+    if lacking:
         return _Attempt(backend, Transcript(), [lacking])
     if target.is_too_old(backend):
         raise UsageError("the trainer needs Python 3.9 with torch 2.0, jax 0.4.13 or TensorFlow 2.8, or later ones")
     env = job.env or (saved.env if saved else PRESETS[job.agent].env)
     job = replace(job, backend=backend, helper_folders=target.helpers(env, SAFETENSORS, *helpers))
     transcript = run_job(target.python, job, listen, patience=patience)
-    causes = target.why_it_failed(backend, transcript.failure, transcript.output) if transcript.failure else []
+    causes = []
+    if transcript.failure:
+        causes = target.why_it_failed(backend, transcript.failure, transcript.output)
     return _Attempt(backend, transcript, [*causes, *notices(transcript)])
 
 
@@ -118,7 +134,7 @@ def train(target: TargetPython, job: Job, listen: Listener, patience: float, war
 
     def warn(findings: list[Finding]) -> None:
         for finding in findings:
-            if finding.id not in {each.id for each in warnings}:
+            if not any(warning.id == finding.id for warning in warnings):
                 warnings.append(finding)
                 listen(Notice(f"{finding.title}. {finding.cause}"))
 
@@ -134,10 +150,11 @@ def train(target: TargetPython, job: Job, listen: Listener, patience: float, war
     warn(list(will_be_wiped(job.output, hosted)))
     attempt = _attempt(target, job, hear, patience, [])
     training = _training(job.agent, attempt)
+    scores = [{"steps": evaluation.steps, "return": evaluation.score} for evaluation in evaluations]
     return Report(
         [*attempt.findings, *warnings],
         target.diagnosis.report().heading,
-        fields={**asdict(training), "evaluations": [{"steps": e.steps, "return": e.score} for e in evaluations]},
+        fields={**asdict(training), "evaluations": scores},
         tables=[_training_table(training, evaluations)],
         curves={"Return, by step": returns},
         closing=_CLOSINGS[training.stopped],
@@ -145,7 +162,7 @@ def train(target: TargetPython, job: Job, listen: Listener, patience: float, war
 
 
 def _seconds_left(progress: Progress) -> float:
-    """It is 0 while the speed is not yet known."""
+    """Estimate the seconds that the run still needs, or return 0 while the speed is not yet known."""
     if progress.updates <= _UPDATES_BEFORE_A_FORECAST or not progress.total or not progress.steps_per_second:
         return 0
     return (progress.total - progress.steps) / progress.steps_per_second
@@ -153,7 +170,9 @@ def _seconds_left(progress: Progress) -> float:
 
 def _training(agent: str, attempt: _Attempt) -> Training:
     last = attempt.transcript.last
-    opened, started, checkpoint = last(DeviceOpened), last(Started), last(NewestCheckpoint)
+    opened = last(DeviceOpened)
+    started = last(Started)
+    checkpoint = last(NewestCheckpoint)
     progress = last(Progress) or Progress(steps=0)
     return Training(
         agent=agent,
@@ -184,8 +203,11 @@ def _training_table(training: Training, evaluations: list[Evaluation]) -> list[l
         "Last evaluation": f"{evaluations[-1].score:,.1f}" if evaluations else None,
         "Checkpoint": training.checkpoint,
     }
-    header = [training.agent, f"{training.env or ''} with {training.backend}"]
-    return [header, *([label, text] for label, text in rows.items() if text)]
+    table = [[training.agent, f"{training.env or ''} with {training.backend}"]]
+    for label, text in rows.items():
+        if text:
+            table.append([label, text])
+    return table
 
 
 def play(target: TargetPython, job: Job, listen: Listener, patience: float) -> Report:
@@ -196,10 +218,15 @@ def play(target: TargetPython, job: Job, listen: Listener, patience: float) -> R
             returns.append(event.score)
         listen(event)
 
-    helpers = [PYGAME] if job.window or job.video else []  # Gymnasium's own environments draw with it
-    attempt = _attempt(target, job, hear, patience, [*helpers, FFMPEG] if job.video else helpers)
-    last = attempt.transcript.last
-    started, checkpoint, video = last(Started), last(NewestCheckpoint), last(Recorded)
+    helpers = []
+    if job.window or job.video:
+        helpers.append(PYGAME)  # Gymnasium's own environments draw with it
+    if job.video:
+        helpers.append(FFMPEG)
+    attempt = _attempt(target, job, hear, patience, helpers)
+    started = attempt.transcript.last(Started)
+    checkpoint = attempt.transcript.last(NewestCheckpoint)
+    video = attempt.transcript.last(Recorded)
     fields = {
         "agent": started and started.agent,
         "env": started and started.env,
@@ -211,7 +238,10 @@ def play(target: TargetPython, job: Job, listen: Listener, patience: float) -> R
     }
     report = Report(attempt.findings, [checkpoint.path if checkpoint else job.output], fields=fields)
     if returns:
-        report.tables = [[["Episode", "Return"], *([str(n), f"{score:,.1f}"] for n, score in enumerate(returns, 1))]]
+        table = [["Episode", "Return"]]
+        for number, score in enumerate(returns, 1):
+            table.append([str(number), f"{score:,.1f}"])
+        report.tables = [table]
         report.closing = f"Mean return {sum(returns) / len(returns):,.1f} over {counted(len(returns), 'episode')}."
     if video:
         report.closing += f" Video: {video.path}"

@@ -16,7 +16,9 @@ class Recorder:
     """Keeps from a job's events what the report needs, and passes them on with the backend and the GPU's load."""
 
     def __init__(self, monitor: Monitor, backend: str, forward: Listener) -> None:
-        self.monitor, self._backend, self._forward = monitor, backend, forward
+        self.monitor = monitor
+        self._backend = backend
+        self._forward = forward
         self.speeds: list[Speed] = []  # the timed window so far, a few times a second
         self._phase = ""
         self._launched = time.time()
@@ -29,7 +31,8 @@ class Recorder:
                 self._launched = time.time()
                 self.monitor.follow(pid)
             case Phase(name=name):
-                self._phase, event = name, replace(event, backend=self._backend)
+                self._phase = name
+                event = replace(event, backend=self._backend)
                 if name == "speed":
                     self._window_began = time.time()
             case Progress():
@@ -43,17 +46,24 @@ class Recorder:
 
     def usage(self, uuid: str | None) -> attribution.Usage:
         """Judge the timed window or, if NVML saw too little of that, the whole run."""
-        readings, launched, pids = self.monitor.readings, self._launched, self.monitor.pids
+        readings = self.monitor.readings
+        launched = self._launched
+        pids = self.monitor.pids
         until_the_end = [reading for reading in readings if reading.time <= (self._window_ended or time.time())]
         timed = attribution.best_usage(until_the_end, launched, self._window_began or launched, pids, uuid)
         whole = attribution.best_usage(readings, launched, launched, pids, uuid)
-        return whole if timed.state != "ours" and (whole.state == "ours" or not timed.figures) else timed
+        if timed.state == "ours":
+            return timed
+        if whole.state == "ours" or not timed.figures:
+            return whole
+        return timed
 
     def curves(self, run: Run) -> Curves:
-        rates = [
-            (later.seconds, (later.steps - earlier.steps) / (later.seconds - earlier.seconds))
-            for earlier, later in zip(self.speeds, self.speeds[4:], strict=False)
-        ]
+        rates = []
+        for earlier, later in zip(self.speeds, self.speeds[4:], strict=False):
+            rate = (later.steps - earlier.steps) / (later.seconds - earlier.seconds)
+            rates.append((later.seconds, rate))
+        # Where several readings have the same time, the busiest is the one that stays.
         busiest_last = sorted(self.monitor.readings, key=lambda reading: reading.utilisation or 0)
         loads = {reading.time - self._launched: reading.utilisation or 0 for reading in busiest_last}
         return {

@@ -28,15 +28,22 @@ class Run:
     cpu_steps_per_second: float | None = None  # measured after a run on the GPU
 
     def take_in(self, transcript: Transcript, speeds: list[Speed]) -> None:
-        """A run that broke off keeps its figures so far, which are the last of `speeds`."""
-        self.opened, self.started = transcript.last(DeviceOpened), transcript.last(Started)
-        self.numbers, self.learning = transcript.last(NumbersChecked), transcript.last(LearningChecked)
-        self.speed = transcript.last(Speed) or (speeds[-1] if speeds else self.speed)
+        """Keep a transcript's results. A run that broke off keeps its figures so far, the last of `speeds`."""
+        self.opened = transcript.last(DeviceOpened)
+        self.started = transcript.last(Started)
+        self.numbers = transcript.last(NumbersChecked)
+        self.learning = transcript.last(LearningChecked)
+        final_speed = transcript.last(Speed)
+        if final_speed:
+            self.speed = final_speed
+        elif speeds:
+            self.speed = speeds[-1]
         self.scaling = transcript.last(Scaling)
         self.device = self.opened.device if self.opened else None
 
     def as_json(self) -> dict[str, Any]:
-        opened, started = self.opened, self.started
+        opened = self.opened
+        started = self.started
         document = {
             "agent": self.agent,
             "backend": self.backend,
@@ -64,7 +71,9 @@ def _lists(pairs: list[tuple[int, Any]]) -> list[list[Any]]:
 
 
 def failed_checks(run: Run) -> list[Finding]:
-    numbers, learning, findings = run.numbers, run.learning, []
+    numbers = run.numbers
+    learning = run.learning
+    findings = []
     where = f"{run.backend} on {run.opened and run.opened.name}"
     if numbers and not numbers.passed:
         fix = advice("suspect a mismatched CUDA library or a faulty card", "rldoctor check")
@@ -82,26 +91,43 @@ def failed_checks(run: Run) -> list[Finding]:
 
 
 def results_table(runs: list[Run]) -> list[list[str]]:
-    """There is a column for each run, and no row that is empty in all."""
-    titles = (f"{run.backend or ''} {run.opened.version if run.opened else ''}".strip() for run in runs)
+    """Return a table with a column for each run, and no row that is empty in all."""
+    header = [runs[0].agent]
+    for run in runs:
+        version = run.opened.version if run.opened else ""
+        header.append(f"{run.backend or ''} {version}".strip())
     columns = [_column(run) for run in runs]
-    rows = ([label, *(column[label] for column in columns)] for label in columns[0])
-    return [[runs[0].agent, *titles], *(row for row in rows if any(row[1:]))]
+    rows = [header]
+    for label in columns[0]:
+        cells = [column[label] for column in columns]
+        if any(cells):
+            rows.append([label, *cells])
+    return rows
 
 
 def _column(run: Run) -> dict[str, str]:
-    environment, split = f"{run.started.env} x{run.started.envs}" if run.started else "", run.speed.split
-    return {
+    environment = ""
+    if run.synthetic:
+        environment = "synthetic batches"
+    elif run.started:
+        environment = f"{run.started.env} x{run.started.envs}"
+    replay = ""
+    if run.started and run.device == "cuda":
+        replay = REPLAY_PLACES.get(run.started.replay_on, "")
+    column = {
         "Device": run.opened.name if run.opened else "",
         "Precision": run.opened.precision if run.opened else "",
-        "Environment": "synthetic batches" if run.synthetic else environment,
-        "Replay": REPLAY_PLACES.get(run.started.replay_on, "") if run.started and run.device == "cuda" else "",
+        "Environment": environment,
+        "Replay": replay,
         "Right numbers": _passed(run.numbers),
         "Learning": _passed(run.learning),
         "Steps a second": f"{run.speed.steps_per_second:,.1f}",
-        **{f"  {part}": f"{split[part]:.0%}" if split else "" for part in PARTS},
-        "Verdict": run.verdict,
     }
+    split = run.speed.split
+    for part in PARTS:
+        column[f"  {part}"] = f"{split[part]:.0%}" if split else ""
+    column["Verdict"] = run.verdict
+    return column
 
 
 def _passed(check: NumbersChecked | LearningChecked | None) -> str:

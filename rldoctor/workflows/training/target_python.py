@@ -31,7 +31,8 @@ class TargetPython:
     """The interpreter that a job is to run in."""
 
     def __init__(self, python: str, say: Callable[[str], None]) -> None:
-        self.python, self._say = python, say
+        self.python = python
+        self._say = say
         self.diagnosis: Diagnosis = examine(python, Criteria(static=True))
         self.snapshot = self.diagnosis.snapshot
         self.packages = Packages.of(self.snapshot)
@@ -60,28 +61,38 @@ class TargetPython:
         return Finding("error", "There is no framework to train with", cause, fix, id="framework-missing")
 
     def helpers(self, env: str, *more: Helper) -> list[str]:
-        """Folders with what a run in `env` needs and this environment lacks."""
+        """Return the folders with what a run in `env` needs and this environment lacks."""
         return helper_folders(self.snapshot, [*needed_for(env), *more], self._say)
 
     def why_no_gpu(self, backend: str) -> list[Finding]:
-        findings = judge(self.snapshot, Criteria(require_gpu=True)).findings
+        """Return the faults that cost the GPU, apart from those of the other frameworks."""
         others = set(FRAMEWORKS) - {backend}
-        return [f for f in findings if f.costs_gpu and not (f.packages and f.packages[0].partition("-")[0] in others)]
+        reasons = []
+        for finding in judge(self.snapshot, Criteria(require_gpu=True)).findings:
+            is_about_another = finding.packages and finding.packages[0].partition("-")[0] in others
+            if finding.costs_gpu and not is_about_another:
+                reasons.append(finding)
+        return reasons
 
     def why_it_failed(self, backend: str, failed: Failed, output: str) -> list[Finding]:
         """Give the causes that a diagnosis or the output names, and then the failure. At least one is an error."""
         title, cure = _FAILURES.get(failed.kind, (f"The {backend} run failed", None))
-        evidence, fix = tuple(output.strip().splitlines()[-12:]), advice(cure) if cure else None
+        evidence = tuple(output.strip().splitlines()[-12:])
+        fix = advice(cure) if cure else None
         failure = Finding("error", title, sentence(failed.message), fix, evidence, id=failed.kind)
         if failed.kind == "gpu-unavailable":
             reasons = self.why_no_gpu(backend)
-            return reasons if errors(reasons) else [*reasons, failure]
+            if errors(reasons):
+                return reasons
+            return [*reasons, failure]
         if failed.kind in _FAILURES and failed.kind != "environment-failed":
             return [failure]
         causes = []
         if failed.kind not in _FAILURES:
             causes = errors(examine(self.python, Criteria(), driver=self.snapshot.driver).findings)
-        return [*(causes or errors(read_log([f"{output}\n{failed.message}"]))[:2]), failure]
+        if not causes:
+            causes = errors(read_log([f"{output}\n{failed.message}"]))[:2]
+        return [*causes, failure]
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:
@@ -89,8 +100,13 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def softened(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors become warnings, for a run that went through in spite of them."""
-    return [replace(finding, severity="warning") if finding.severity == "error" else finding for finding in findings]
+    """Turn errors into warnings, for a run that went through in spite of them."""
+    result = []
+    for finding in findings:
+        if finding.severity == "error":
+            finding = replace(finding, severity="warning")
+        result.append(finding)
+    return result
 
 
 def notices(transcript: Transcript) -> list[Finding]:
