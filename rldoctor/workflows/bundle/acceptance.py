@@ -44,7 +44,8 @@ def accept(request: Request, say: Callable[[str], None]) -> Report:
         raise UsageError(f"--device must be auto, cuda or cpu, not {request.device!r}")
     _check_archive(request.archive)
     diagnosis = examine(request.python, Criteria(static=True))
-    target, driver = diagnosis.snapshot.interpreter, diagnosis.snapshot.driver
+    target = diagnosis.snapshot.interpreter
+    driver = diagnosis.snapshot.driver
     _check_fit(target)
     # A driver that is there and does not work must fail the acceptance, and not turn it into a rehearsal.
     has_driver = driver.nvml != "absent" or bool(driver.gpus)
@@ -69,14 +70,20 @@ def accept(request: Request, say: Callable[[str], None]) -> Report:
 
 
 def default_archive() -> Path:
-    """The process id keeps apart the nodes of a job array, which start together in one shared folder."""
+    """Return a name for the archive, from the time and the process id.
+
+    The process id keeps apart the nodes of a job array, which start together in one shared folder.
+    """
     return Path(f"rldoctor-acceptance-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.tar.gz")
 
 
 @contextlib.contextmanager
 def _interrupted_only_once() -> Iterator[None]:
-    """A scheduler's signal comes twice, directly and through a bundle's launcher. The second would cost the archive."""
-    numbers = [each for each in signal.Signals if signal.getsignal(each) is signal.default_int_handler]
+    """Let the first signal interrupt the block, and ignore any that follow.
+
+    A scheduler's signal comes twice, directly and through a bundle's launcher. The second would cost the archive.
+    """
+    numbers = [number for number in signal.Signals if signal.getsignal(number) is signal.default_int_handler]
 
     def interrupt(*_: object) -> None:
         for number in numbers:
@@ -93,7 +100,9 @@ def _interrupted_only_once() -> Iterator[None]:
 
 
 def _chosen_steps(only: Sequence[str]) -> list[str]:
-    names = [name.strip() for value in only for name in value.split(",")]
+    names = []
+    for value in only:
+        names += [name.strip() for name in value.split(",")]
     for name in names:
         if name not in steps.NAMES:
             raise UsageError(f"there is no step {name!r}; choose from {', '.join(steps.NAMES)}")
@@ -121,28 +130,35 @@ def _save_trace(monitor: Monitor, path: Path, on_gpu: bool) -> StepResult:
     if monitor.readings and not monitor.error:
         return StepResult("nvml-trace", "passed", f"{len(monitor.readings):,} readings")
     why = f"NVML is not working ({monitor.error or 'it gave no answer'})"
-    return StepResult("nvml-trace", "failed", why) if on_gpu else skipped("nvml-trace", why)
+    if on_gpu:
+        return StepResult("nvml-trace", "failed", why)
+    return skipped("nvml-trace", why)
 
 
 def _report(done: list[StepResult], archive: Path, on_gpu: bool) -> Report:
     failed = [step for step in done if step.status == "failed"]
-    findings = [
-        Finding("error", f"The step {step.name} failed", _as_sentence(step.note), id="acceptance-step-failed")
-        for step in failed
-    ]
-    findings += [
-        Finding("unknown", f"The step {step.name} was skipped", _as_sentence(step.note), id="acceptance-step-skipped")
-        for step in done
-        if step.status == "skipped"
-    ]
-    rows = [[step.name, step.status, f"{step.seconds:.0f}" if step.started else "", step.note] for step in done]
-    outcome = f"Failed: {listed(step.name for step in failed)}." if failed else "No step failed."
-    scope = "" if on_gpu else " This ran on the CPU, and proves nothing about a GPU."
+    findings = []
+    for step in failed:
+        title = f"The step {step.name} failed"
+        findings.append(Finding("error", title, _as_sentence(step.note), id="acceptance-step-failed"))
+    rows = []
+    for step in done:
+        if step.status == "skipped":
+            title = f"The step {step.name} was skipped"
+            findings.append(Finding("unknown", title, _as_sentence(step.note), id="acceptance-step-skipped"))
+        seconds = f"{step.seconds:.0f}" if step.started else ""
+        rows.append([step.name, step.status, seconds, step.note])
+    if failed:
+        outcome = f"Failed: {listed(step.name for step in failed)}."
+    else:
+        outcome = "No step failed."
+    if not on_gpu:
+        outcome += " This ran on the CPU, and proves nothing about a GPU."
     return Report(
         findings,
         fields={"archive": str(archive), "device": "cuda" if on_gpu else "cpu", "steps": list(map(asdict, done))},
         tables=[[["Step", "Result", "Seconds", "Note"], *rows]],
-        closing=f"{outcome}{scope} The results are in {archive}",
+        closing=f"{outcome} The results are in {archive}",
     )
 
 

@@ -40,7 +40,8 @@ def build_bundle(node: Node, output: Path, say: Callable[[str], None]) -> Report
     check_destination(output)
     if output.is_file() and output.stat().st_size and not _is_bundle(output):
         raise UsageError(f"{output} is not a bundle, so it is not replaced; name another file")
-    source, content = layout.source_tree(), io.BytesIO()
+    source = layout.source_tree()
+    content = io.BytesIO()
     try:
         with tempfile.TemporaryDirectory(prefix="rldoctor-bundle-") as folder:
             say(f"fetching wheels for {node}")
@@ -101,14 +102,17 @@ def _install(requirements: list[str], folder: Path, node: Node) -> list[str]:
         raise UsageError(f"{problem} for {node}: {error.reason}") from error
     for scripts in ("bin", "Scripts"):  # they name this machine's Python
         shutil.rmtree(folder / scripts, ignore_errors=True)
-    return [f"{each.name}=={each.version}" for each in importlib.metadata.distributions(path=[str(folder)])]
+    return [f"{dist.name}=={dist.version}" for dist in importlib.metadata.distributions(path=[str(folder)])]
 
 
 def _copy_ourselves(folder: Path, source: Path | None) -> None:
-    """In a clone, the trainer and the tables lie outside the package's folder."""
-    trees = {Path(*each.__name__.split(".")): Path(each.__path__[0]) for each in (rldoctor, trainer, matrices)}
+    """Copy rldoctor into the folder. In a clone, the trainer and the tables lie outside the package's folder."""
+    trees = {}
+    for package in (rldoctor, trainer, matrices):
+        trees[Path(*package.__name__.split("."))] = Path(package.__path__[0])
     if source:
-        trees |= {Path(name): source / name for name in ("tests", "benchmarks")}
+        trees[Path("tests")] = source / "tests"
+        trees[Path("benchmarks")] = source / "benchmarks"
     for name, tree in trees.items():
         # Without their dates, which some package managers set to a year that a zip file cannot hold.
         shutil.copytree(tree, folder / name, ignore=_LITTER, copy_function=shutil.copyfile, dirs_exist_ok=True)

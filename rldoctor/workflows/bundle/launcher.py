@@ -30,7 +30,8 @@ _USAGE = 2
 def misfit(archive: zipfile.ZipFile) -> str:
     """Say why the bundle cannot run here, or return nothing."""
     manifest = json.loads(archive.read("bundle.json").decode())
-    python, processor = f"{sys.version_info[0]}.{sys.version_info[1]}", platform.machine().lower()
+    python = f"{sys.version_info[0]}.{sys.version_info[1]}"
+    processor = platform.machine().lower()
     here = f"{_SYSTEMS.get(sys.platform, sys.platform)}-{_PROCESSORS.get(processor, processor)}"
     wanted = f"{_SYSTEMS.get(manifest['system'], manifest['system'])}-{manifest['processor']}"
     library, version = platform.libc_ver()
@@ -74,7 +75,9 @@ def run(python: Path, helpers: Path, started: float) -> int:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, _: process.send_signal(number))
     status = process.wait()
-    return 128 - status if status < 0 else status
+    if status < 0:  # a signal ended it, which a shell reports as 128 plus its number
+        return 128 - status
+    return status
 
 
 def refuse(problem: str) -> int:

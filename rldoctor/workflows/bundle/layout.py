@@ -36,8 +36,10 @@ class Unpacked:
 
 
 def source_tree() -> Path | None:
-    """The folder that has our tests and benchmarks. An installed wheel has none."""
-    return _ROOT if (_ROOT / "pyproject.toml").is_file() and (_ROOT / "benchmarks/dqn_speed.py").is_file() else None
+    """Return the folder that has our tests and benchmarks. An installed wheel has none."""
+    if (_ROOT / "pyproject.toml").is_file() and (_ROOT / "benchmarks/dqn_speed.py").is_file():
+        return _ROOT
+    return None
 
 
 def unpacked_bundle() -> Unpacked | None:

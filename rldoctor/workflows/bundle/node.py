@@ -25,7 +25,9 @@ class Node:
     def uv_platform(self) -> str:
         if self.glibc:
             return f"{self.processor}-manylinux_{self.glibc.replace('.', '_')}"
-        return f"{self.processor}-{'pc-windows-msvc' if self.system == 'win32' else 'apple-darwin'}"
+        if self.system == "win32":
+            return f"{self.processor}-pc-windows-msvc"
+        return f"{self.processor}-apple-darwin"
 
     def __str__(self) -> str:
         system = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}[self.system]
@@ -33,7 +35,7 @@ class Node:
 
 
 def describe_node(python_version: str | None, platform_name: str | None) -> Node:
-    """What is left unsaid is taken from this machine."""
+    """Return the node that the flags describe. What is left unsaid is taken from this machine."""
     version = re.fullmatch(r"3\.(\d{1,2})(\.\d+)?", python_version or f"3.{sys.version_info.minor}")
     if not version:
         raise UsageError(f"{python_version!r} is not a Python version such as 3.11")
@@ -44,6 +46,9 @@ def describe_node(python_version: str | None, platform_name: str | None) -> Node
     if not parts or parts["system"] not in _SYSTEMS or (parts["processor"] or "x86_64") not in _PROCESSORS:
         raise UsageError(f"unknown platform {name!r}; choose from {_CHOICES}")
     system = _SYSTEMS[parts["system"]]
-    processor = _PROCESSORS[parts["processor"] or ("arm64" if system == "darwin" else "x86_64")]
-    glibc = "2.17" if parts["old_glibc"] else "2.28"
-    return Node(f"3.{version[1]}", system, processor, glibc if system == "linux" else None)
+    usual_processor = "arm64" if system == "darwin" else "x86_64"
+    processor = _PROCESSORS[parts["processor"] or usual_processor]
+    glibc = None
+    if system == "linux":
+        glibc = "2.17" if parts["old_glibc"] else "2.28"
+    return Node(f"3.{version[1]}", system, processor, glibc)

@@ -21,14 +21,15 @@ class Needs:
 
 
 def declared_needs(source: Path | None) -> Needs:
-    """In a clone, pyproject.toml may be newer than the metadata of its editable install."""
+    """Read what rldoctor needs. A clone's pyproject.toml is preferred: it may be newer than the install's metadata."""
     needs = _from_project(source / "pyproject.toml") if source else _from_metadata()
     return Needs([text for text in needs.doctor if _name(text) not in _LEFT_OUT], needs.trainer)
 
 
 def _from_project(path: Path) -> Needs:
     document = parse_toml(read_text(path), path)
-    project, test_group = document["project"], document["dependency-groups"]["test"]
+    project = document["project"]
+    test_group = document["dependency-groups"]["test"]
     for_tests = [text for text in test_group if isinstance(text, str) and _name(text) in _FOR_THE_GPU_TESTS]
     return Needs([*project["dependencies"], *for_tests], project["optional-dependencies"][_TRAINERS_EXTRA])
 

@@ -32,9 +32,12 @@ class Output:
 
     @property
     def ending(self) -> str:
-        """The status and the last thing said, for a command that left no report."""
+        """Give the status and the last thing said, for a command that left no report."""
         said = last_line(peek(self.stderr, 1 << 24)) or last_line(peek(self.stdout, 1 << 24)).strip("= ")
-        return f"it {processes.Finished(self.status, '', '').ending}" + (f": {said}" if said else "")
+        ending = f"it {processes.Finished(self.status, '', '').ending}"
+        if said:
+            ending += f": {said}"
+        return ending
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ def skipped(name: str, why: str) -> StepResult:
 
 
 def allowance(steps: Sequence[Step], left: float) -> float:
-    """The seconds for the first step: all that the others will not need or, when time is short, its fair share."""
-    step, needed = steps[0], sum(each.usual_seconds for each in steps)
+    """Return the first step's seconds: all that the others will not need or, when time is short, its fair share."""
+    step = steps[0]
+    needed = sum(planned.usual_seconds for planned in steps)
     spare = left - (needed - step.usual_seconds)
     return min(step.most_seconds, max(spare, left * step.usual_seconds / needed))
 
@@ -72,28 +76,37 @@ def allowance(steps: Sequence[Step], left: float) -> float:
 def run_steps(
     plan: Sequence[Step | StepResult], folder: Path, deadline: float, say: Callable[[str], None]
 ) -> list[StepResult]:
-    """A step whose result is known beforehand is given as that. After Ctrl-C or SIGTERM, no more are started."""
-    results, interrupted = [], False
+    """Run the steps in turn, and return their results.
+
+    A step whose result is known beforehand is given as that. After Ctrl-C or SIGTERM, no more are started.
+    """
+    results = []
+    interrupted = False
     for number, step in enumerate(plan):
         if isinstance(step, StepResult):
             result = step
         elif interrupted:
             result = skipped(step.name, "the acceptance was interrupted")
         else:
-            seconds = allowance([each for each in plan[number:] if isinstance(each, Step)], deadline - time.time())
+            remaining = [planned for planned in plan[number:] if isinstance(planned, Step)]
+            seconds = allowance(remaining, deadline - time.time())
             try:
                 say(f"step {number + 1} of {len(plan)}: {step.name}")
                 result = _run(step, folder, max(seconds, 0))
             except KeyboardInterrupt:
-                result, interrupted = StepResult(step.name, "failed", "it was interrupted"), True
-        say(f"{result.name} {result.status}" + (f": {result.note}" if result.note else ""))
+                result = StepResult(step.name, "failed", "it was interrupted")
+                interrupted = True
+        note = f": {result.note}" if result.note else ""
+        say(f"{result.name} {result.status}{note}")
         results.append(result)
     return results
 
 
 def _run(step: Step, folder: Path, seconds: float) -> StepResult:
-    command, started = tuple(step.command(seconds)), time.time()
-    stdout, stderr = folder / step.stdout, folder / f"{step.name}.log"
+    command = tuple(step.command(seconds))
+    started = time.time()
+    stdout = folder / step.stdout
+    stderr = folder / f"{step.name}.log"
     try:
         with stdout.open("wb") as out, stderr.open("wb") as err:
             variables = {**os.environ, **step.variables}

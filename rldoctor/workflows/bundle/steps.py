@@ -37,7 +37,9 @@ class Acceptance:
             "speed": self._speed,
         }
         steps: list[Step | StepResult] = []
-        for name in (name for name in NAMES if name in names):
+        for name in NAMES:
+            if name not in names:
+                continue
             if not self.backends and name not in ("check", "snapshot"):
                 steps.append(StepResult(name, "failed", "this Python has no torch, JAX or TensorFlow"))
             elif name == "bench":
@@ -54,7 +56,9 @@ class Acceptance:
         return [*RLDOCTOR, command, f"--python={self.python}", "--format=json", *options]
 
     def _check(self) -> Step:
-        command = self._rldoctor("check", *(["--require-gpu"] if self.on_gpu else []))
+        command = self._rldoctor("check")
+        if self.on_gpu:
+            command.append("--require-gpu")
         return Step("check", lambda _: command, verdicts.by_status, "check.json", usual_seconds=20, most_seconds=90)
 
     def _snapshot(self) -> Step:
@@ -64,11 +68,12 @@ class Acceptance:
         )
 
     def _bench(self, backend: str) -> Step:
-        name, command = f"bench-{backend}", self._rldoctor("bench", f"--backend={backend}", self._device)
+        name = f"bench-{backend}"
+        command = self._rldoctor("bench", f"--backend={backend}", self._device)
         return Step(name, lambda _: command, verdicts.of_bench, f"{name}.json", usual_seconds=60, most_seconds=200)
 
     def _train(self, seconds: float) -> list[str]:
-        """The run stops by its own time limit, well within the step's, and leaves a checkpoint."""
+        """Return a training command. It stops by its own limit, well within the step's, and leaves a checkpoint."""
         limit = f"--time-limit={max(min(seconds * 0.7, 30), 1):.0f}s"
         output = f"--output={self.scratch / 'run'}"
         return self._rldoctor("train", f"--backend={self.backends[0]}", self._device, limit, output, *_SHORT_RUN)
@@ -90,8 +95,9 @@ class Acceptance:
         return Step("resume", self._train, judge, "resume.json", usual_seconds=35, most_seconds=75)
 
     def _gpu_tests(self) -> Step | StepResult:
-        """They import the framework, so they run in the target. With no GPU, they are only loaded."""
-        source, bundle = layout.source_tree(), layout.unpacked_bundle()
+        """Plan the GPU tests. They import the framework, so they run in the target. With no GPU, they only load."""
+        source = layout.source_tree()
+        bundle = layout.unpacked_bundle()
         if not source:
             return skipped("gpu-tests", _NEEDS_A_CLONE)
         if not bundle and not self.is_our_python:
@@ -99,7 +105,7 @@ class Acceptance:
         variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
         if bundle:
             folders = [str(source), str(bundle.folder / layout.PACKAGES), os.environ.get("PYTHONPATH")]
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+            variables["PYTHONPATH"] = os.pathsep.join(folder for folder in folders if folder)
         # The other files may import packages that are not here.
         files = [str(path) for path in sorted(source.glob("tests/**/test_*.py")) if b"mark.gpu" in path.read_bytes()]
         junit = self.results / "gpu-tests.xml"
@@ -123,9 +129,14 @@ class Acceptance:
         one_round = _SECONDS_TO_TIME_A_TRAINER * (len(self.backends) + _OTHERS_IN_THE_COMPARISON)
         script = [*PYTHON, str(source / "benchmarks/dqn_speed.py"), f"--python={self.python}", self._device]
         options = ["--seconds=4", f"--json={self.results / 'speed.json'}"]
+
+        def command(seconds: float) -> list[str]:
+            rounds = min(max(int(seconds / one_round), 1), 3)
+            return [*script, *options, f"--rounds={rounds}"]
+
         return Step(
             "speed",
-            lambda seconds: [*script, *options, f"--rounds={min(max(int(seconds / one_round), 1), 3)}"],
+            command,
             verdicts.by_status,
             "speed.txt",
             usual_seconds=one_round * 0.7,

@@ -37,12 +37,17 @@ def _read(path: Path) -> _Report | None:
 
 def _failure(output: Output) -> Verdict:
     report = _read(output.stdout)
-    errors = [finding.title for finding in report.findings if finding.severity == "error"] if report else []
-    return Verdict("failed", errors[0] if errors else output.ending)
+    if report:
+        for finding in report.findings:
+            if finding.severity == "error":
+                return Verdict("failed", finding.title)
+    return Verdict("failed", output.ending)
 
 
 def by_status(output: Output) -> Verdict:
-    return _failure(output) if output.status else Verdict("passed")
+    if output.status:
+        return _failure(output)
+    return Verdict("passed")
 
 
 def of_bench(output: Output) -> Verdict:
@@ -53,7 +58,7 @@ def of_bench(output: Output) -> Verdict:
 
 
 def of_watch(output: Output, *, watch_report: Path, on_gpu: bool) -> Verdict:
-    """The command's own output is that of the training run which was watched."""
+    """Judge `watch` by its report. The command's own output is that of the training run which was watched."""
     report = _read(watch_report)
     if output.status or not report:
         return _failure(output)
@@ -63,7 +68,8 @@ def of_watch(output: Output, *, watch_report: Path, on_gpu: bool) -> Verdict:
 
 
 def of_resume(output: Output, *, first_report: Path) -> Verdict:
-    first, second = _read(first_report), _read(output.stdout)
+    first = _read(first_report)
+    second = _read(output.stdout)
     if output.status or not second:
         return _failure(output)
     if not first or not first.steps:
@@ -78,7 +84,7 @@ def of_resume(output: Output, *, first_report: Path) -> Verdict:
 
 
 def of_gpu_tests(output: Output, *, junit: Path) -> Verdict:
-    """pytest also exits with 0 when it has skipped every test."""
+    """Judge the tests by how many ran, since pytest also exits with 0 when it has skipped every test."""
     if output.status:
         return Verdict("failed", output.ending)
     cases = list(ElementTree.parse(junit).iter("testcase"))
@@ -87,4 +93,6 @@ def of_gpu_tests(output: Output, *, junit: Path) -> Verdict:
 
 
 def of_collected_tests(output: Output) -> Verdict:
-    return Verdict("failed", output.ending) if output.status else Verdict("skipped", "they load, and need a GPU to run")
+    if output.status:
+        return Verdict("failed", output.ending)
+    return Verdict("skipped", "they load, and need a GPU to run")
