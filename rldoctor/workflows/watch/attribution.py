@@ -22,7 +22,8 @@ from rldoctor.workflows.watch.figures import Figures, mean, summarise
 
 State = Literal["ours", "held", "unknown", "absent"]  # held: we are on the card, and were not seen working
 _MOST_TELLING_FIRST: tuple[State, ...] = ("ours", "held", "unknown", "absent")
-_NOISE, _ROUNDING = 1.0, 5.0  # per cent
+_NOISE = 1.0  # per cent
+_ROUNDING = 5.0  # per cent
 _LEAST_BUSY_SAMPLES = 0.1  # starting up alone gives a few
 _LEAST_BUSY_SAMPLES_BESIDE_OTHERS = 0.25  # an H200 credits an idle process with a slice of a busy one's load at times
 _CONTEXT_BYTES = 50 << 20  # a CUDA context takes more than this
@@ -41,46 +42,58 @@ def best_usage(
     readings: list[Reading], started: float, since: float, pids: Collection[int], uuid: str | None = None
 ) -> Usage:
     """Judge the card with that UUID or, without one, the card that shows most of us."""
-    cards = [uuid] if uuid or not readings else dict.fromkeys(reading.uuid for reading in readings)
+    cards = [uuid]
+    if readings and not uuid:
+        cards = list(dict.fromkeys(reading.uuid for reading in readings))
     usages = []
     for card in cards:
         own = [reading for reading in readings if reading.uuid == card]
-        usages.append(attribute([r for r in own if r.time < started], [r for r in own if r.time >= since], pids))
+        before = [reading for reading in own if reading.time < started]
+        during = [reading for reading in own if reading.time >= since]
+        usages.append(attribute(before, during, pids))
     return min(usages, key=lambda usage: (_MOST_TELLING_FIRST.index(usage.state), -(usage.utilisation or 0)))
 
 
 def attribute(before: list[Reading], during: list[Reading], pids: Collection[int]) -> Usage:
-    """The readings are one card's: before our process started, and while it ran."""
+    """Judge our use of one card, from its readings before our process started and while it ran."""
     if not during:
         return Usage("unknown", "NVML gave no readings of this card during the run")
-    ours, figures = set(pids), summarise(before, during, pids)
+    ours = set(pids)
+    figures = summarise(before, during, pids)
     present = [reading for reading in during if ours & reading.listed.keys()]
-    if (share := _credited(present or during, ours)) is not None:
+    share = _credited(present or during, ours)
+    if share is not None:
         return Usage("ours", "NVML credits the load to our process", share, figures)
     if present:
         return replace(_while_listed(before, present, ours), figures=figures)
-    newcomers = {job.pid for reading in during for job in reading.jobs} - _everyone(before)
+    newcomers: set[int] = set()
+    for reading in during:
+        newcomers.update(job.pid for job in reading.jobs)
+    newcomers -= _everyone(before)
     if len(newcomers) == 1:  # most likely ourselves, under the host's number
         figures["other_processes"] = [pid for pid in figures["other_processes"] if pid not in newcomers]
     return replace(_while_unlisted(before, during, newcomers), figures=figures)
 
 
 def _credited(readings: list[Reading], pids: set[int]) -> float | None:
-    """The mean share of these processes, or None unless they are seen working often enough to believe it."""
+    """Return these processes' mean share, or None unless they are seen working often enough to believe it."""
     shares = _shares(readings, pids)
     if not any(shares):
         return None
     slight = fmean(shares) <= _ROUNDING < fmean(_shares(readings, _everyone(readings) - pids))
     least = _LEAST_BUSY_SAMPLES_BESIDE_OTHERS if slight else _LEAST_BUSY_SAMPLES
-    return min(fmean(shares), 100) if sum(map(bool, shares)) > len(shares) * least else None
+    busy_samples = sum(share != 0 for share in shares)
+    if busy_samples > len(shares) * least:
+        return min(fmean(shares), 100)
+    return None
 
 
 def _while_listed(before: list[Reading], present: list[Reading], ours: set[int]) -> Usage:
-    """Our process is on the card, and NVML credits no load to its id."""
+    """Judge a card that lists our process, while NVML credits no load to its id."""
     total = mean(reading.utilisation for reading in present)
     if total is None:
         return Usage("unknown", "our process is on the card, and NVML reports no utilisation here, as under MIG")
-    listed = {pid for reading in present for pid in reading.listed}
+    listed = _listed(present)
     others = (listed | _everyone(before)) - ours
     foreign = mean(_shares(present, others)) or 0
     if total <= _NOISE or (foreign > _NOISE and total - foreign <= _ROUNDING):
@@ -88,7 +101,7 @@ def _while_listed(before: list[Reading], present: list[Reading], ours: set[int])
     nameless = _everyone(present) - others - ours
     if any(_shares(present, nameless)):
         return _under_the_hosts_ids(present, ours, nameless)
-    if foreign > _NOISE or any(process.pid not in ours for reading in present for process in reading.compute or ()):
+    if foreign > _NOISE or _others_compute(present, ours):
         return Usage("unknown", "other processes use this card too, and NVML does not show the load to be ours")
     idle = mean(0 if _is_vacant(reading) else reading.utilisation for reading in before) or 0
     if total > idle + _NOISE:
@@ -97,18 +110,19 @@ def _while_listed(before: list[Reading], present: list[Reading], ours: set[int])
 
 
 def _under_the_hosts_ids(present: list[Reading], ours: set[int], nameless: set[int]) -> Usage:
-    """The load has ids that no list holds. They are ours only if nobody else, listed or hidden, is on the card."""
-    listed = {pid for reading in present for pid in reading.listed}
+    """Judge a load whose ids no list holds. They are ours only if nobody else, listed or hidden, is on the card."""
+    listed = _listed(present)
     hiding = median(map(_may_hide_a_process, present)) > 0
     if hiding or not listed <= ours or len(nameless) > len(listed):
         return Usage("unknown", "NVML gives the load by the host's process ids, and others may be on the card too")
-    if (share := _credited(present, nameless)) is None:
+    share = _credited(present, nameless)
+    if share is None:
         return Usage("held", "our process is on the card, and was hardly ever seen working", 0.0)
     return Usage("ours", "the card is at work, and all the memory in use on it is our process's", share)
 
 
 def _while_unlisted(before: list[Reading], during: list[Reading], newcomers: set[int]) -> Usage:
-    """Our process is in no list. It is absent only if nothing on the card could be it under another id."""
+    """Judge a card that does not list our process. It is absent only if nothing there could be it under another id."""
     memories = [reading.memory for reading in during if reading.memory is not None]
     if not memories or all(reading.compute is None for reading in during):
         return Usage("unknown", "NVML does not say who is on the card here, as under WSL2 and in some containers")
@@ -123,20 +137,46 @@ def _while_unlisted(before: list[Reading], during: list[Reading], newcomers: set
 
 
 def _everyone(readings: list[Reading]) -> set[int]:
-    return {pid for reading in readings for pid in (*reading.listed, *(reading.shares or ()))}
+    """Return the ids of the processes that are in any list or have any share."""
+    pids = _listed(readings)
+    for reading in readings:
+        pids.update(reading.shares or ())
+    return pids
+
+
+def _listed(readings: list[Reading]) -> set[int]:
+    pids: set[int] = set()
+    for reading in readings:
+        pids.update(reading.listed)
+    return pids
+
+
+def _others_compute(readings: list[Reading], ours: set[int]) -> bool:
+    for reading in readings:
+        for process in reading.compute or ():
+            if process.pid not in ours:
+                return True
+    return False
 
 
 def _shares(readings: list[Reading], pids: set[int]) -> list[int]:
-    """What these processes took together, in each reading that has shares."""
-    return [sum(share for pid, share in r.shares.items() if pid in pids) for r in readings if r.shares is not None]
+    """Return what these processes took together, in each reading that has shares."""
+    totals = []
+    for reading in readings:
+        if reading.shares is not None:
+            totals.append(sum(share for pid, share in reading.shares.items() if pid in pids))
+    return totals
 
 
 def _may_hide_a_process(reading: Reading) -> bool:
-    """Another container's process is in none of our lists, but its memory counts in the card's total."""
+    """Say whether the listed processes may not account for the memory in use.
+
+    Another container's process is in none of our lists, but its memory counts in the card's total.
+    """
     accounted = sum((process.memory or 0) + _OVERHEAD_BYTES for process in reading.listed.values())
     return reading.memory is None or reading.memory - accounted > _CONTEXT_BYTES
 
 
 def _is_vacant(reading: Reading) -> bool:
-    """Nothing is on the card, so any utilisation that it shows is left over from the driver's start."""
+    """Say whether nothing is on the card. Any utilisation that it then shows is left over from the driver's start."""
     return not reading.listed and not _may_hide_a_process(reading)

@@ -9,10 +9,12 @@ from rldoctor.workflows.watch.profile import Line, Profile
 from rldoctor.workflows.watch.resources import Point, Resources
 
 _LEAST_SECONDS = 1.0  # a shorter profile is mostly noise
-_LARGE_SHARE, _NOTABLE_SHARE = 0.5, 0.25
+_LARGE_SHARE = 0.5
+_NOTABLE_SHARE = 0.25
 _LEAST_SECONDS_A_STEP_FOR_WORKERS = 0.0005  # a quicker step costs less than its message to a worker
 _SMALL_NETWORK = 100_000
-_LEAST_COMPILATIONS, _LEAST_POINTS = 8, 30
+_LEAST_COMPILATIONS = 8
+_LEAST_POINTS = 30
 _IN_PARALLEL = {
     "stable_baselines3": "make_vec_env(ENV, n_envs={count}, vec_env_cls=SubprocVecEnv)",
     "ray.rllib": "config.env_runners(num_env_runners={count})",
@@ -29,7 +31,7 @@ _ON_THE_GPU = {
 
 
 def find_causes(profile: Profile, resources: Resources, card: str | None) -> Iterator[Finding]:
-    """`card` names a GPU that the run could use."""
+    """Yield the causes of slowness that the profile shows. `card` names a GPU that the run could use."""
     if profile.seconds < _LEAST_SECONDS:
         return
     yield from _threads(profile, resources)
@@ -46,7 +48,11 @@ def _at_most(share: float) -> str:
 
 
 def _in_its_words(words: dict[str, str], profile: Profile, otherwise: str) -> str:
-    return next((text for module, text in words.items() if module in profile.modules), otherwise)
+    """Return the text for the first library that the run uses."""
+    for module, text in words.items():
+        if module in profile.modules:
+            return text
+    return otherwise
 
 
 def _place(line: Line) -> str:
@@ -54,7 +60,8 @@ def _place(line: Line) -> str:
 
 
 def _threads(profile: Profile, resources: Resources) -> Iterator[Finding]:
-    threads, cores = profile.torch_threads, resources.cores
+    threads = profile.torch_threads
+    cores = resources.cores
     network = profile.shares["learning"] + profile.shares["acting"]
     if profile.device != "cpu" or network < _NOTABLE_SHARE or threads < 2:
         return
@@ -63,7 +70,8 @@ def _threads(profile: Profile, resources: Resources) -> Iterator[Finding]:
         whose = "its container's quota allows" if resources.is_limited_by_quota else "the job may use"
         limit = f"{whose} {cores:g} of the cores"
     elif threads >= 4 and threads > 2 * idle:
-        limit, cores = f"other jobs leave only {idle:.0f} of the cores idle", idle
+        limit = f"other jobs leave only {idle:.0f} of the cores idle"
+        cores = idle
     else:
         return
     count = max(int(cores), 1)
@@ -78,7 +86,8 @@ def _threads(profile: Profile, resources: Resources) -> Iterator[Finding]:
 
 
 def _simulator(profile: Profile, resources: Resources) -> Iterator[Finding]:
-    share, cores = profile.shares["environment"], int(resources.cores)
+    share = profile.shares["environment"]
+    cores = int(resources.cores)
     if share < _LARGE_SHARE or not profile.steps:
         return
     each_step = share * profile.seconds / profile.steps
@@ -171,7 +180,9 @@ def memory_runs_out(points: list[Point], goal_steps: int | None) -> Finding | No
     stepping = [point for point in points if point.steps]
     if len(stepping) < _LEAST_POINTS:
         return None
-    first, middle, last = stepping[len(stepping) // 3], stepping[2 * len(stepping) // 3], stepping[-1]
+    first = stepping[len(stepping) // 3]
+    middle = stepping[2 * len(stepping) // 3]
+    last = stepping[-1]
     if not first.steps < middle.steps < last.steps:
         return None
     earlier = (middle.memory - first.memory) / (middle.steps - first.steps)
@@ -180,7 +191,10 @@ def memory_runs_out(points: list[Point], goal_steps: int | None) -> Finding | No
         return None
     steps_left = last.memory_left / growth
     seconds_left = steps_left * (last.seconds - middle.seconds) / (last.steps - middle.steps)
-    is_before_the_goal = last.steps + steps_left < goal_steps if goal_steps else seconds_left < 3600
+    if goal_steps:
+        is_before_the_goal = last.steps + steps_left < goal_steps
+    else:
+        is_before_the_goal = seconds_left < 3600
     if not is_before_the_goal:
         return None
     cause = (

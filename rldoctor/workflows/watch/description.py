@@ -9,7 +9,8 @@ from rldoctor.model.report import Curve, Table
 from rldoctor.workflows.watch.profile import Profile
 from rldoctor.workflows.watch.resources import Point
 
-_BAR_WIDTH, _LEAST_SHARE_SHOWN = 30, 0.02
+_BAR_WIDTH = 30
+_LEAST_SHARE_SHOWN = 0.02
 
 
 def tables(profile: Profile) -> list[Table]:
@@ -20,21 +21,29 @@ def tables(profile: Profile) -> list[Table]:
     for line in profile.lines:
         if line.share >= _LEAST_SHARE_SHOWN:
             lines.append([f"{os.path.basename(line.file)}:{line.line}", f"{line.share:.0%}", line.code[:60]])
-    return [shares, lines] if lines[1:] else [shares]
+    if len(lines) > 1:
+        return [shares, lines]
+    return [shares]
 
 
 def curves(points: list[Point]) -> dict[str, Curve]:
-    """An observer reports every few seconds, so the speed is taken between the points at which the count changed."""
+    """Return the curves of speed and memory.
+
+    An observer reports every few seconds, so the speed is taken between the points at which the count changed.
+    """
     changes = [later for earlier, later in pairwise(points) if later.steps > earlier.steps]
-    speed = [
-        (end.seconds, (end.steps - start.steps) / (end.seconds - start.seconds)) for start, end in pairwise(changes)
-    ]
+    speed = []
+    for start, end in pairwise(changes):
+        rate = (end.steps - start.steps) / (end.seconds - start.seconds)
+        speed.append((end.seconds, rate))
     memory = [(point.seconds, point.memory / 1e6) for point in points]
     return {"Steps a second, by second": speed, "Memory (MB), by second": memory}
 
 
 def seconds_to_goal(profile: Profile, goal_steps: int | None) -> float | None:
-    return goal_steps / profile.steps_per_second if goal_steps and profile.steps_per_second else None
+    if goal_steps and profile.steps_per_second:
+        return goal_steps / profile.steps_per_second
+    return None
 
 
 def summary(profile: Profile, goal_steps: int | None) -> str:
@@ -42,8 +51,11 @@ def summary(profile: Profile, goal_steps: int | None) -> str:
     for count, noun in ((profile.steps, "step"), (profile.updates, "update")):
         if count:
             rates.append(f"{counted(count, noun)} ({figure(count / profile.seconds)} a second)")
-    sentences = [f"It took {listed(rates)} in {duration(profile.seconds)}."] if rates else []
+    sentences = []
+    if rates:
+        sentences.append(f"It took {listed(rates)} in {duration(profile.seconds)}.")
     sentences.append(f"The largest share of the time is `{profile.bottleneck}`.")
-    if seconds := seconds_to_goal(profile, goal_steps):
+    seconds = seconds_to_goal(profile, goal_steps)
+    if seconds:
         sentences.append(f"At this speed, {goal_steps:,} steps take {duration(seconds)}.")
     return " ".join(sentences)

@@ -26,38 +26,52 @@ _ROWS = [
 
 
 def summarise(before: list[Reading], during: list[Reading], pids: Collection[int]) -> Figures:
-    throttled = [
-        name
-        for bit, name in _THROTTLES.items()
-        if sum(bool((r.throttle or 0) & bit) for r in during) > len(during) / 10
-    ]
     return {
         "uuid": during[0].uuid,
         "name": during[0].name,
         "samples": len(during),
-        "utilisation": mean(r.utilisation for r in during),
-        "idle_utilisation": mean(r.utilisation for r in before),
-        "memory_bytes": max((r.memory for r in during if r.memory is not None), default=None),
-        "idle_memory_bytes": mean(r.memory for r in before),
-        "watts": mean(r.watts for r in during),
-        "idle_watts": mean(r.watts for r in before),
-        "clock_mhz": mean(r.clock for r in during),
-        "celsius": max((r.celsius for r in during if r.celsius is not None), default=None),
-        "throttled": throttled,
+        "utilisation": mean(reading.utilisation for reading in during),
+        "idle_utilisation": mean(reading.utilisation for reading in before),
+        "memory_bytes": _highest(reading.memory for reading in during),
+        "idle_memory_bytes": mean(reading.memory for reading in before),
+        "watts": mean(reading.watts for reading in during),
+        "idle_watts": mean(reading.watts for reading in before),
+        "clock_mhz": mean(reading.clock for reading in during),
+        "celsius": _highest(reading.celsius for reading in during),
+        "throttled": _throttles(during),
         "other_processes": sorted(_neighbours(during, pids)),
     }
 
 
+def _throttles(readings: list[Reading]) -> list[str]:
+    """Name the reasons for which the card was slowed in more than a tenth of the readings."""
+    names = []
+    for bit, name in _THROTTLES.items():
+        throttled = [reading for reading in readings if (reading.throttle or 0) & bit]
+        if len(throttled) > len(readings) / 10:
+            names.append(name)
+    return names
+
+
 def _neighbours(readings: list[Reading], pids: Collection[int]) -> set[int]:
-    """Those that compete with us: other jobs, unless MIG keeps them apart, and desktop programs that work hard."""
-    jobs = {job for reading in readings for job in reading.jobs}
+    """Return the ids of the processes that compete with us.
+
+    Those are other jobs, unless MIG keeps them apart, and desktop programs that work hard.
+    """
+    jobs = set()
+    for reading in readings:
+        jobs.update(reading.jobs)
     our_instances = {job.mig_instance for job in jobs if job.pid in pids}
     found = {job.pid for job in jobs if not our_instances or job.mig_instance in our_instances}
     work = Counter[int]()
     for reading in readings:
         listed = reading.listed
-        work.update({pid: share for pid, share in (reading.shares or {}).items() if pid in listed})
-    found |= {pid for pid, total in work.items() if total / len(readings) > _HEAVY_SHARE}
+        for pid, share in (reading.shares or {}).items():
+            if pid in listed:
+                work[pid] += share
+    for pid, total in work.items():
+        if total / len(readings) > _HEAVY_SHARE:
+            found.add(pid)
     return found - set(pids)
 
 
@@ -65,10 +79,19 @@ def describe(figures: Figures) -> list[list[str]]:
     """Lay the figures out as a table."""
     rows = [["NVML", "Idle", "Running"]]
     for label, key, scale, unit in _ROWS:
-        if figures[key] is not None:
-            values = figures.get(f"idle_{key}"), figures[key]
-            rows.append([label, *("" if value is None else f"{value / scale:,.0f}{unit}" for value in values)])
+        running = figures[key]
+        if running is None:
+            continue
+        idle = figures.get(f"idle_{key}")
+        idle_cell = "" if idle is None else f"{idle / scale:,.0f}{unit}"
+        rows.append([label, idle_cell, f"{running / scale:,.0f}{unit}"])
     return rows
+
+
+def _highest(values: Iterable[float | None]) -> float | None:
+    """Return the highest of the values that are known."""
+    known = [value for value in values if value is not None]
+    return max(known, default=None)
 
 
 def mean(values: Iterable[float | None]) -> float | None:

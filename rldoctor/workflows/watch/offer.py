@@ -14,7 +14,10 @@ _PYTHON = re.compile(r"python[\d.]*(\.exe)?", re.IGNORECASE)
 
 
 def fix_line(command: Sequence[str]) -> str:
-    """The command is quoted twice: for --run, which splits it into words, and for the shell that it is pasted into."""
+    """Return the `rldoctor fix` line for a command.
+
+    The command is quoted twice: for --run, which splits it into words, and for the shell that it is pasted into.
+    """
     windows = sys.platform == "win32"
     inner = shell_line(command, windows=windows)
     if windows:

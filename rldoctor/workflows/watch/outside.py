@@ -28,7 +28,7 @@ _SIGNS = {
 
 
 def profile_from_outside(process: psutil.Process, seconds: int) -> Profile | Finding:
-    """Give a finding in place of the profile if py-spy is absent, or may not read the process."""
+    """Profile a process with py-spy. Return a finding instead if py-spy is absent, or may not read the process."""
     program = shutil.which("py-spy", path=os.pathsep.join([os.path.dirname(sys.executable), os.getenv("PATH", "")]))
     if not program:
         cure = "install rldoctor with its extra `profile`, or start the run with `rldoctor watch --`"
@@ -45,14 +45,34 @@ def profile_from_outside(process: psutil.Process, seconds: int) -> Profile | Fin
         return _no_profile(
             cause, "most systems let only root read another process; or start it with `rldoctor watch --`"
         )
-    spent, samples, home = dict.fromkeys(SHARES, 0.0), [], _folder_of(process)
+    spent = dict.fromkeys(SHARES, 0.0)
+    samples = []
+    home = _folder_of(process)
     for row in main_thread:
         text, _, count = row.replace("\\", "/").rpartition(" ")
-        frames = filter(None, map(_FRAME.fullmatch, text.split(";")))
-        stack = [Place(os.path.join(home, frame[2]), int(frame[3]), frame[1]) for frame in frames if frame[2][0] != "<"]
-        samples.append(Sample("plain", stack, float(count)))
-        spent[next((name for name, sign in _SIGNS.items() if re.search(sign, text)), "other")] += float(count)
+        samples.append(Sample("plain", _stack(text, home), float(count)))
+        spent[_share_of(text)] += float(count)
     return Profile(seconds, as_shares(spent), slowest_lines(samples))
+
+
+def _stack(text: str, home: str) -> list[Place]:
+    """Read one of py-spy's stacks, without the frames that have no file, such as <string>."""
+    stack = []
+    for part in text.split(";"):
+        frame = _FRAME.fullmatch(part)
+        if not frame:
+            continue
+        function, file, line = frame.groups()
+        if not file.startswith("<"):
+            stack.append(Place(os.path.join(home, file), int(line), function))
+    return stack
+
+
+def _share_of(text: str) -> str:
+    for name, sign in _SIGNS.items():
+        if re.search(sign, text):
+            return name
+    return "other"
 
 
 def _folder_of(process: psutil.Process) -> str:

@@ -45,7 +45,10 @@ def run_transparently(
 
 
 def _share_a_log() -> bool:
-    """After `2>&1`, the two streams must take the same way, or their lines would change places."""
+    """Say whether standard output and standard error go to the same file, as after `2>&1`.
+
+    The two streams must then take the same way, or their lines would change places.
+    """
     try:
         return sys.platform != "win32" and not os.isatty(2) and os.path.sameopenfile(1, 2)
     except OSError:
@@ -69,11 +72,12 @@ def _forwarding_signals() -> Iterator[Callable[["subprocess.Popen[bytes]"], None
         for number in early:
             process.send_signal(signal.SIGTERM if sys.platform == "win32" else number)
 
-    may_set_handlers = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in _FORWARDED if hasattr(signal, name) and may_set_handlers]
-    previous = {
-        number: signal.signal(number, forward) for number in numbers if signal.getsignal(number) is not signal.SIG_IGN
-    }
+    previous = {}
+    if threading.current_thread() is threading.main_thread():  # no other thread may set handlers
+        for name in _FORWARDED:
+            number = getattr(signal, name, None)
+            if number is not None and signal.getsignal(number) is not signal.SIG_IGN:
+                previous[number] = signal.signal(number, forward)
     try:
         yield forward_to
     finally:
@@ -82,7 +86,10 @@ def _forwarding_signals() -> Iterator[Callable[["subprocess.Popen[bytes]"], None
 
 
 def _terminal_reaches_both() -> bool:
-    """Ctrl-C goes to the whole foreground group, and a second copy would spoil the command's own clean-up."""
+    """Say whether the terminal's signals reach the command as well as us.
+
+    Ctrl-C goes to the whole foreground group, and a second copy would spoil the command's own clean-up.
+    """
     if sys.platform == "win32":
         return True
     try:

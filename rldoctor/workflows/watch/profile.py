@@ -74,13 +74,14 @@ class Profile:
 
 
 def read_profile(records: Records) -> Profile | None:
-    """Give None if no process was seen to step or to learn."""
+    """Build a run's profile from its records, or return None if no process was seen to step or to learn."""
     profiled = [record for record in records.all if record.profile and record.profile["seconds"] > 0]
     workers = [record for record in profiled if records.is_a_vector_worker(record)]
     leaders = [record for record in profiled if record not in workers]
     if not leaders:
         return None
-    seconds, samples = dict.fromkeys(SHARES, 0.0), []
+    seconds = dict.fromkeys(SHARES, 0.0)
+    samples = []
     for record in leaders:
         own = _samples_of(record)
         # Among several processes, one that waits for another is doing what that one does, which is counted there.
@@ -91,7 +92,8 @@ def read_profile(records: Records) -> Profile | None:
     seconds["rendering"] += seconds["environment"] * drawing
     seconds["environment"] *= 1 - drawing
 
-    facts, counts = [record.profile or {} for record in leaders], records.counts()
+    facts = [record.profile or {} for record in leaders]
+    counts = records.counts()
     return Profile(
         seconds=_seconds_of_all(leaders),
         shares=as_shares(seconds),
@@ -117,8 +119,12 @@ def _span(record: Record) -> tuple[float, float]:
 
 
 def _seconds_of_all(records: list[Record]) -> float:
-    """Processes may run side by side, or one after another, as in a loop over seeds."""
-    seconds, covered_until = 0.0, 0.0
+    """Return the seconds in which any of the processes ran.
+
+    They may run side by side, or one after another, as in a loop over seeds.
+    """
+    seconds = 0.0
+    covered_until = 0.0
     for start, end in sorted(map(_span, records)):
         seconds += max(end - max(start, covered_until), 0.0)
         covered_until = max(covered_until, end)
@@ -128,14 +134,20 @@ def _seconds_of_all(records: list[Record]) -> float:
 def _most_threads_at_once(records: list[Record]) -> int:
     most = 0
     for moment, _ in map(_span, records):
-        running = [record for record in records if _span(record)[0] <= moment < _span(record)[1]]
-        most = max(most, sum((record.profile or {})["torch_threads"] or 0 for record in running))
+        threads = 0
+        for record in records:
+            start, end = _span(record)
+            if start <= moment < end:
+                threads += (record.profile or {})["torch_threads"] or 0
+        most = max(most, threads)
     return most
 
 
 def as_shares(seconds: dict[str, float]) -> dict[str, float]:
     total = sum(seconds.values())
-    return {name: seconds[name] / total if total else float(name == "other") for name in SHARES}
+    if not total:
+        return {name: float(name == "other") for name in SHARES}
+    return {name: seconds[name] / total for name in SHARES}
 
 
 def slowest_lines(samples: Iterable[Sample], *, own: bool = True) -> list[Line]:
@@ -161,9 +173,9 @@ def _stack(record: Record, numbers: list[int]) -> Stack:
     stack = []
     for number in numbers:
         file, line, function = record.profile["places"][number]
-        stack.append(
-            Place(file if file.startswith("<") else os.path.join(record.profile["folder"], file), line, function)
-        )
+        if not file.startswith("<"):
+            file = os.path.join(record.profile["folder"], file)
+        stack.append(Place(file, line, function))
     return stack
 
 
@@ -173,7 +185,7 @@ def _samples_of(record: Record) -> list[Sample]:
 
 
 def _divided(record: Record, samples: list[Sample], *, without_waits: bool) -> dict[str, float]:
-    """Steps and frames were timed exactly. The samples divide the time between them."""
+    """Return the seconds of each share. Steps and frames were timed exactly, and the samples divide the rest."""
     assert record.profile
     counts = record.counts
     exact = {
@@ -182,8 +194,7 @@ def _divided(record: Record, samples: list[Sample], *, without_waits: bool) -> d
     }
     between = max(record.profile["seconds"] - sum(exact.values()), 0.0)
     step_sites = [_stack(record, numbers) for numbers in record.profile["step_sites"]]
-    updates = {tuple(sample.stack) for sample in samples if sample.kind == "gradient"}
-    forks = {fork for update in updates for step in step_sites or [[]] if (fork := _fork(list(update), step))}
+    forks = _forks(samples, step_sites)
     others = [sample for sample in samples if sample.kind != "environment"]
     sampled = sum(sample.seconds for sample in others)
     seconds = {**dict.fromkeys(SHARES, 0.0), **exact}
@@ -203,9 +214,23 @@ class _Fork(NamedTuple):
     step_line: int
 
 
+def _forks(samples: list[Sample], step_sites: list[Stack]) -> set[_Fork]:
+    """Return the forks between every update that was sampled and every place that takes a step."""
+    updates = {tuple(sample.stack) for sample in samples if sample.kind == "gradient"}
+    forks = set()
+    for update in updates:
+        for step in step_sites or [[]]:
+            fork = _fork(list(update), step)
+            if fork:
+                forks.add(fork)
+    return forks
+
+
 def _fork(update: Stack, step: Stack) -> _Fork | None:
+    if not update:
+        return None
     if not step:  # this process only learns, so all that its updating function does is learning
-        return _Fork(len(update) - 1, update[-1], 0) if update else None
+        return _Fork(len(update) - 1, update[-1], 0)
     for depth, (to_update, to_step) in enumerate(zip(update, step, strict=False)):
         if to_update != to_step:
             is_one_function = (to_update.file, to_update.function) == (to_step.file, to_step.function)
@@ -218,14 +243,20 @@ def _share_of(sample: Sample, forks: set[_Fork]) -> str:
         return "compiling"
     if sample.kind == "gradient" or any(_is_on_the_way_to_an_update(sample, fork) for fork in forks):
         return "learning"
-    return "acting" if sample.kind == "network" else "other"
+    if sample.kind == "network":
+        return "acting"
+    return "other"
 
 
 def _is_on_the_way_to_an_update(sample: Sample, fork: _Fork) -> bool:
-    """That is in the call or the block that makes the update and no step, or at a network between the two."""
+    """Say whether a sample belongs to the update.
+
+    It does if it is in the call or the block that makes the update and no step, or at a network between the two.
+    """
     if len(sample.stack) <= fork.depth:
         return False
-    place, update = sample.stack[fork.depth], fork.update
+    place = sample.stack[fork.depth]
+    update = fork.update
     if (place.file, place.function) != (update.file, update.function):
         return False
     if place.line in _lines_around(update.file, update.line, fork.step_line):

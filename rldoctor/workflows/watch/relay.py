@@ -37,14 +37,20 @@ class StderrRelay:
         self._copying.join()
 
     def _copy(self) -> None:
-        """Closing the outlet early tells the command that its reader has gone, as it would learn without us."""
+        """Pass everything on until the command ends, and then close the outlet.
+
+        Closing it early tells the command that its reader has gone, as it would learn without us.
+        """
         try:
             with contextlib.suppress(BrokenPipeError, EOFError):
                 while not self._command_ended.is_set():
                     _copy_window_size(self._outlet)
                     self._pass_on(_POLL_SECONDS)
                 drained = 0
-                while drained < _MOST_QUEUED_BYTES and (size := self._pass_on(0)):
+                while drained < _MOST_QUEUED_BYTES:
+                    size = self._pass_on(0)
+                    if not size:
+                        break
                     drained += size
                 self._leave_a_copier()
         finally:
@@ -66,7 +72,10 @@ class StderrRelay:
         return len(data)
 
     def _leave_a_copier(self) -> None:
-        """A worker has outlived the command, and would die of SIGPIPE without a reader. This one ends when it does."""
+        """Start a process that copies for a worker which has outlived the command, and ends when the worker does.
+
+        Without a reader, the worker would die of SIGPIPE.
+        """
         with contextlib.suppress(OSError):
             subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _COPIER],

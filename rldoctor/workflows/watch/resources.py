@@ -15,7 +15,8 @@ from rldoctor.base.system.folders import names_in
 from rldoctor.base.text.reading import peek
 from rldoctor.diagnose.trial.records import Records
 
-_FIRST_INTERVAL, _MOST_POINTS = 1.0, 400
+_FIRST_INTERVAL = 1.0
+_MOST_POINTS = 400
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -35,7 +36,8 @@ class Resources:
         self.is_limited_by_quota = False
         self.renders_in_software = False
         self.load_before = psutil.getloadavg()[0]
-        self._records, self._on_point = records, on_point
+        self._records = records
+        self._on_point = on_point
         self._stopped = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -49,32 +51,39 @@ class Resources:
             self._thread.join()
 
     def _follow(self, pid: int) -> None:
-        began, interval = time.monotonic(), _FIRST_INTERVAL
+        began = time.monotonic()
+        interval = _FIRST_INTERVAL
         while True:
             with contextlib.suppress(psutil.Error, OSError):
                 self._look(psutil.Process(pid), time.monotonic() - began)
             if len(self.points) > _MOST_POINTS:
-                self.points, interval = self.points[::2], 2 * interval
+                self.points = self.points[::2]
+                interval *= 2
             if self._stopped.wait(interval):
                 return
 
     def _look(self, root: psutil.Process, seconds: float) -> None:
-        memory, allowed = 0, set[int]()
+        memory = 0
+        allowed: set[int] = set()
         for process in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
                 used = process.memory_info()
                 memory += used.rss - getattr(used, "shared", 0)  # libraries would be counted for each worker
-                allowed.update(process.cpu_affinity() if hasattr(process, "cpu_affinity") else ())
+                if hasattr(process, "cpu_affinity"):
+                    allowed.update(process.cpu_affinity())
             tasks = f"/proc/{process.pid}/task"
             if any(peek(f"{tasks}/{task}/comm").startswith("llvmpipe") for task in names_in(tasks)[:256]):
                 self.renders_in_software = True
         if not memory:
             return  # it has just ended
-        cores, quota = len(allowed) or self.cores, _cpu_quota(root.pid)
-        self.cores, self.is_limited_by_quota = min(cores, quota), quota < cores
+        cores = len(allowed) or self.cores
+        quota = _cpu_quota(root.pid)
+        self.cores = min(cores, quota)
+        self.is_limited_by_quota = quota < cores
+        steps = 0
         if self._records:
             self._records.refresh()
-        steps = self._records.counts().steps if self._records else 0
+            steps = self._records.counts().steps
         self.points.append(Point(seconds, steps, memory, _memory_left(root.pid)))
         if self._on_point:
             self._on_point(self)
@@ -84,20 +93,26 @@ def _memory_left(pid: int) -> float:
     """Give the bytes that the job can still take, from the machine or within its container's or Slurm's limit."""
     left = float(psutil.virtual_memory().available)
     for group in _cgroups_of(pid):
-        limit, facts = peek(group / "memory.max").strip(), peek(group / "memory.stat").split()
+        limit = peek(group / "memory.max").strip()
+        facts = peek(group / "memory.stat").split()
         if limit.isdigit() and "anon" in facts:
             left = min(left, int(limit) - int(facts[facts.index("anon") + 1]))
     return left
 
 
 def _cpu_quota(pid: int) -> float:
+    """Return the cores that the tightest quota allows, in cgroups v2 or v1, or infinity if there is none."""
     pairs = [peek(group / "cpu.max").split() for group in _cgroups_of(pid)]
     pairs.append([peek(_CGROUPS / f"cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")])
-    quotas = [int(pair[0]) / int(pair[1]) for pair in pairs if len(pair) == 2 and all(map(str.isdigit, pair))]
-    return min(quotas, default=math.inf)
+    cores = math.inf
+    for pair in pairs:
+        if len(pair) == 2 and all(map(str.isdigit, pair)):
+            quota, period = pair
+            cores = min(cores, int(quota) / int(period))
+    return cores
 
 
 def _cgroups_of(pid: int) -> list[Path]:
-    """A limit on any group above the process's own binds it too."""
+    """List the process's own group and those above it, since a limit on any of them binds it."""
     own = _CGROUPS / peek(f"/proc/{pid}/cgroup").rpartition("0::")[2].strip().lstrip("/")
     return [group for group in (own, *own.parents) if group.is_relative_to(_CGROUPS)]

@@ -7,7 +7,8 @@ from rldoctor.model.findings import Finding, advice
 from rldoctor.workflows.watch.attribution import Usage
 
 State = Literal["unused", "held-idle", "cpu-starved", "underused", "busy", "unknown"]
-BUSY_PERCENT, SATURATED_CORE = 40, 0.8
+BUSY_PERCENT = 40
+SATURATED_CORE = 0.8
 _HOW_TO_ASK = {
     "mlagents": "pass --torch-device=cuda; with vector observations the CPU is often as fast",
     "dopamine": "see that jax has its CUDA plugin: `rldoctor check`",
@@ -23,14 +24,23 @@ def classify(usage: Usage, busiest_core: float) -> State:
         return "unknown"
     if (usage.utilisation or 0) >= BUSY_PERCENT:
         return "busy"
-    return "cpu-starved" if busiest_core >= SATURATED_CORE else "underused"
+    if busiest_core >= SATURATED_CORE:
+        return "cpu-starved"
+    return "underused"
+
+
+def _how_to_ask_for_the_gpu(command: str) -> str:
+    for name, cure in _HOW_TO_ASK.items():
+        if name in command:
+            return cure
+    return "put the model on the GPU (device='cuda'), and run `rldoctor check`"
 
 
 def state_finding(state: State, usage: Usage, command: str) -> Finding:
-    reason, load = f"{sentence(usage.reason)}.", f"The GPU was {usage.utilisation or 0:.0f}% busy with it"
+    reason = f"{sentence(usage.reason)}."
+    load = f"The GPU was {usage.utilisation or 0:.0f}% busy with it"
     no_card = None if usage.figures else advice("if this machine has an NVIDIA card, run `rldoctor check`")
-    general = "put the model on the GPU (device='cuda'), and run `rldoctor check`"
-    ask_for_it = advice(next((cure for name, cure in _HOW_TO_ASK.items() if name in command), general))
+    ask_for_it = advice(_how_to_ask_for_the_gpu(command))
     match state:
         case "unused":
             severity: Literal["info", "warning"] = "info" if no_card else "warning"

@@ -34,7 +34,9 @@ from rldoctor.workflows.watch.profile import Profile, read_profile
 from rldoctor.workflows.watch.resources import Resources
 from rldoctor.workflows.watch.states import classify, state_finding
 
-_INTERVAL, _SECONDS_FOR_AN_OBSERVED_RUN, _SECONDS_OF_SAMPLES = 0.5, 3.0, 20
+_INTERVAL = 0.5
+_SECONDS_FOR_AN_OBSERVED_RUN = 3.0
+_SECONDS_OF_SAMPLES = 20
 _STOPPED_ON_PURPOSE = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE")
 
 
@@ -76,11 +78,14 @@ def watch_command(
 
 
 def _warning_of_memory(say: Callable[[str], None], goal_steps: int | None) -> Callable[[Resources], None]:
-    """This one finding can't wait for the report, so it is said as soon as it is known."""
+    """Return a callback that warns once, as soon as memory is seen to run out. That can't wait for the report."""
     said: list[Finding] = []
 
     def warn(resources: Resources) -> None:
-        if not said and (finding := memory_runs_out(resources.points, goal_steps)):
+        if said:
+            return
+        finding = memory_runs_out(resources.points, goal_steps)
+        if finding:
             said.append(finding)
             say(f"{finding.title}. {finding.cause}")
 
@@ -92,7 +97,10 @@ def _read_failure(stderr: str) -> list[Finding]:
 
 
 def is_failure(status: int) -> bool:
-    """A command that its user, a scheduler or a closed pipe stopped has nothing to repair."""
+    """Say whether a command's status is that of a failure.
+
+    A command that its user, a scheduler or a closed pipe stopped has nothing to repair.
+    """
     stops = {128 + getattr(signal, name) for name in _STOPPED_ON_PURPOSE if hasattr(signal, name)}
     return status != 0 and status not in stops
 
@@ -109,7 +117,8 @@ def watch_process(pid: int, seconds: float | None, goal_steps: int | None = None
         raise UsageError(f"there is no process {pid} that this user may watch") from error
     records = _records_of(process)
     limit = seconds or (_SECONDS_FOR_AN_OBSERVED_RUN if records else math.inf)
-    resources, seen = Resources(records), None
+    resources = Resources(records)
+    seen = None
     resources.load_before = 0.0  # the machine's load now includes this run's own, so it says nothing of other jobs
     with Monitor(_INTERVAL) as monitor, contextlib.suppress(KeyboardInterrupt, psutil.Error):
         started = time.time()
@@ -120,21 +129,24 @@ def watch_process(pid: int, seconds: float | None, goal_steps: int | None = None
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.time() - started < limit:
             time.sleep(0.2)
     resources.stop()
-    seen = read_profile(records) if records else seen
-    report = _report(monitor, started, name, seen if isinstance(seen, Profile) else None, resources, goal_steps)
+    if records:
+        seen = read_profile(records)
+    profile = seen if isinstance(seen, Profile) else None
+    report = _report(monitor, started, name, profile, resources, goal_steps)
     if isinstance(seen, Finding):
         report.findings.append(seen)
     return report
 
 
 def _records_of(process: psutil.Process) -> Records | None:
-    """The process may be the run itself, or the `watch` that started it."""
+    """Find the observer's records. The process may be the run itself, or the `watch` that started it."""
     candidates = [process]
     with contextlib.suppress(psutil.Error):
         candidates += process.children()
     for candidate in candidates:
         with contextlib.suppress(psutil.Error):  # a child may have ended
-            if folder := candidate.environ().get("RLDOCTOR_OBSERVER"):
+            folder = candidate.environ().get("RLDOCTOR_OBSERVER")
+            if folder:
                 return Records(Path(folder))
     return None
 
@@ -157,10 +169,11 @@ def _report(
 ) -> Report:
     usage = _usage(monitor, started)
     state = classify(usage, fmean(monitor.busiest_core[1:] or [0.0]))
-    card = [reading for reading in monitor.readings if usage.figures and reading.uuid == usage.figures["uuid"]]
-    curve = [
-        (reading.time - started, float(reading.utilisation)) for reading in card if reading.utilisation is not None
-    ]
+    curve = []
+    if usage.figures:
+        for reading in monitor.readings:
+            if reading.uuid == usage.figures["uuid"] and reading.utilisation is not None:
+                curve.append((reading.time - started, float(reading.utilisation)))
     report = Report(
         [state_finding(state, usage, command), *card_advice(usage.figures)],
         fields={
@@ -174,17 +187,23 @@ def _report(
         curves={"GPU utilisation (%), by second": curve},
     )
     if profile:
-        _add_profile(report, profile, resources, monitor.readings[0].name if monitor.readings else None, goal_steps)
+        card = monitor.readings[0].name if monitor.readings else None
+        _add_profile(report, profile, resources, card, goal_steps)
     return report
 
 
 def _add_profile(
     report: Report, profile: Profile, resources: Resources, card: str | None, goal_steps: int | None
 ) -> None:
-    causes = [*find_causes(profile, resources, card), *filter(None, [memory_runs_out(resources.points, goal_steps)])]
+    causes = list(find_causes(profile, resources, card))
+    out_of_memory = memory_runs_out(resources.points, goal_steps)
+    if out_of_memory:
+        causes.append(out_of_memory)
     # The profile says why the GPU is idle, and whether that costs anything, so its state is no alarm by itself.
     state = replace(report.findings[0], fix=None)
-    report.findings[:1] = [*causes, replace(state, severity="info") if state.severity == "warning" else state]
+    if state.severity == "warning":
+        state = replace(state, severity="info")
+    report.findings[:1] = [*causes, state]
     report.tables[:0] = description.tables(profile)
     report.curves |= description.curves(resources.points)
     report.fields["seconds_to_goal"] = description.seconds_to_goal(profile, goal_steps)
