@@ -85,7 +85,8 @@ def variable_lines(settings: Sequence[str], *, windows: bool = False) -> list[st
     for setting in settings:
         name, equals, value = setting.partition("=")
         if windows:
-            lines.append(f'$env:{name} = "{value}"')  # PowerShell unsets a variable that is made empty
+            quoted = value.replace("'", "''")
+            lines.append(f"$env:{name} = '{quoted}'")  # PowerShell unsets a variable that is made empty
         elif equals:
             lines.append(f"export {name}={shell_line([value])}")
         else:

@@ -85,7 +85,7 @@ class PythonSupply:
             if not (prefix / ".complete").exists():
                 shutil.rmtree(prefix, ignore_errors=True)
                 channel = ["--override-channels", "--channel", "conda-forge"]
-                command = [conda, "create", "--yes", "--quiet", "--prefix", str(prefix), *channel, f"python={minor}"]
+                command = [*conda, "create", "--yes", "--quiet", "--prefix", str(prefix), *channel, f"python={minor}"]
                 done = processes.run(command, timeout=_DOWNLOAD_SECONDS)
                 if not done.ok:
                     debug(f"conda-forge has no Python {minor}: {done.stderr[-500:]}")

@@ -318,6 +318,12 @@ class Snapshot:
     unfinished_repair: bool = False
     gaps: list[str] = field(default_factory=list)  # what could not be read
 
+    def build_of(self, framework: str) -> Build | None:
+        for build in self.builds:
+            if build.framework == framework:
+                return build
+        return None
+
     @property
     def versions(self) -> dict[str, str]:
         """Each distribution's version. Of two copies, the one that is first on the path counts."""

@@ -23,7 +23,7 @@ MOST_RELEASES = 25
 
 def resolve_remedy(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
     """Resolve the remedy. Where it asks for any other release of an extension, pass over those that do not fit."""
-    torch = _torch_build(snapshot)
+    torch = snapshot.build_of("torch")
     sought = _sought_extensions(snapshot, remedy)
     for tried in range(MOST_RELEASES):
         try:
@@ -43,13 +43,6 @@ def resolve_remedy(snapshot: Snapshot, remedy: Remedy) -> dict[str, str | None]:
             return versions
         remedy = replace(remedy, require=(*remedy.require, *misfits))
     raise ConflictError(f"No wheel of {listed(sorted(sought))} that was tried fits {torch}.")
-
-
-def _torch_build(snapshot: Snapshot) -> Build | None:
-    for build in snapshot.builds:
-        if build.framework == "torch":
-            return build
-    return None
 
 
 def _sought_extensions(snapshot: Snapshot, remedy: Remedy) -> set[str]:

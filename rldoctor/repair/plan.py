@@ -69,7 +69,8 @@ class Plan:
     def effect(self) -> tuple[object, ...]:
         """Two plans with the same effect leave the same environment, whatever was asked for."""
         remedy = self.remedy
-        return tuple(self.changes), remedy.delete, frozenset(remedy.variables), remedy.virtual_display
+        beside_python = frozenset(remedy.system), frozenset(remedy.conda)
+        return tuple(self.changes), remedy.delete, beside_python, frozenset(remedy.variables), remedy.virtual_display
 
     @property
     def conda_specs(self) -> list[str]:

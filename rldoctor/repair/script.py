@@ -31,7 +31,7 @@ def jobs_of(plan: Plan, snapshot: Snapshot) -> Jobs:
         prefix=snapshot.interpreter.prefix,
     )
     system = System(snapshot.host.package_manager or "apt", plan.remedy.system, sudo=needs_sudo())
-    return Jobs(system, pip, Conda(snapshot, plan.conda_specs, find_conda() or "conda"))
+    return Jobs(system, pip, Conda(snapshot, plan.conda_specs, find_conda() or ("conda",)))
 
 
 def as_commands(plan: Plan, snapshot: Snapshot) -> list[str]:
@@ -54,7 +54,9 @@ def as_dockerfile(plan: Plan, snapshot: Snapshot) -> str:
     instructions = []
     if lines:
         instructions.append(run_instruction(lines))
-    instructions += [f"ENV {setting}" for setting in plan.remedy.variables]
+    for setting in plan.remedy.variables:
+        name, _, value = setting.partition("=")  # an image can't unset a variable, so it is made empty
+        instructions.append(f"ENV {name}={shlex.quote(value)}")
     return "".join(f"{instruction}\n" for instruction in instructions)
 
 

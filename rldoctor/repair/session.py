@@ -259,7 +259,8 @@ def _plan_for_system_only(diagnosis: Diagnosis, wanted: list[Finding], refusal: 
     """Plan the cures that are system packages, and decline the rest, since the environment may not be changed."""
     system_only = [finding for finding in wanted if finding.fix and finding.fix.remedies[0].system]
     plan = make_plan(diagnosis.snapshot, system_only)
-    return replace(plan, declined=[(finding, refusal) for finding in wanted if finding not in system_only])
+    plan.declined += [(finding, refusal) for finding in wanted if finding not in system_only]
+    return plan
 
 
 def _choices(wanted: list[Finding], request: Request, dialogue: Dialogue) -> list[str]:

@@ -23,9 +23,9 @@ _VARIABLES = re.compile(
 )
 
 
-def read_variables() -> dict[str, str]:
+def read_variables(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Return only the variables that bear on a diagnosis, so that a snapshot holds no tokens."""
-    return {name: without_secrets(value) for name, value in sorted(os.environ.items()) if _VARIABLES.fullmatch(name)}
+    return {name: without_secrets(value) for name, value in sorted(variables.items()) if _VARIABLES.fullmatch(name)}
 
 
 def read_host(interpreter: Interpreter, root: str = "") -> Host:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,14 +29,14 @@ _POLITE = {  # take no more of the GPU than is needed, and open no window
 }
 
 
-def examine_live(snapshot: Snapshot, timeout: float = LIVE_SECONDS) -> None:
+def examine_live(snapshot: Snapshot, timeout: float = LIVE_SECONDS, variables: Mapping[str, str] = os.environ) -> None:
     """Add to the snapshot what can be learnt only by running the installed code."""
     packages = Packages.of(snapshot)
     targets, snapshot.unprobed = choose_targets(snapshot, packages)
     audit = NameAudit(packages)
     groups = in_groups(targets, packages)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        prober = _Prober(snapshot, packages, folder, timeout)
+        prober = _Prober(snapshot, packages, folder, timeout, variables)
 
         def probe_group(framework: str) -> _Results:
             return prober.probe(groups[framework], audit.names_for(framework))
@@ -47,7 +48,7 @@ def examine_live(snapshot: Snapshot, timeout: float = LIVE_SECONDS) -> None:
         snapshot.probes = combined.probes
         failed = {probe.distribution for probe in snapshot.probes if probe.failed}
         if "numpy" not in failed and "pygame" not in failed:
-            snapshot.renderings = draw_frames(snapshot)
+            snapshot.renderings = draw_frames(snapshot, variables)
         snapshot.missing_names = audit.missing(combined.absent)
         probed_entries = {target.entries for target in targets}
         for target in audit.doubtful_modules(combined.absent):
@@ -68,6 +69,7 @@ class _Prober:
     packages: Packages
     folder: str
     timeout: float
+    variables: Mapping[str, str]
 
     def probe(self, targets: list[ProbeTarget], names: list[str]) -> _Results:
         """Probe the targets. After a failure the rest get a new child, unless they need what could not be imported."""
@@ -96,8 +98,9 @@ class _Prober:
         }
         file = Path(self.folder, f"{targets[0].distribution}.request")
         file.write_text(ascii(request), encoding="ascii")
-        python_path = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        env = {**_POLITE, **os.environ, "PYTHONPATH": os.pathsep.join(python_path)}
+        entries = self.variables.get("PYTHONPATH", "").split(os.pathsep)
+        python_path = [os.path.abspath(entry) for entry in entries if entry]
+        env = {**_POLITE, **self.variables, "PYTHONPATH": os.pathsep.join(python_path)}
         command = [self.snapshot.interpreter.executable, probes.script("live"), str(file)]
         return processes.run(command, timeout=self.timeout, env=env, cwd=self.folder)
 

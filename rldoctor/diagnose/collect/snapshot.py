@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rldoctor.base.system.folders import ACTIVE_JOURNAL, journal_folder, names_in
 from rldoctor.diagnose.collect import built_against, cuda_libraries, integrity
@@ -21,18 +21,20 @@ from rldoctor.hardware.frameworks.base import Linkage
 from rldoctor.hardware.frameworks.extensions import facts_of, misfit
 from rldoctor.hardware.frameworks.torch import COMPANIONS
 from rldoctor.installers.variables import saved_variables
-from rldoctor.model.snapshot import Build, Driver, Snapshot
+from rldoctor.model.snapshot import Driver, Snapshot
 from rldoctor.readers.interpreter import describe
 
 _ROM_FOLDERS = {"ale-py": "ale_py/roms", "atari-py": "atari_py/atari_roms"}
 
 
-def take_snapshot(python: str, *, live: bool, driver: Driver | None = None) -> Snapshot:
-    """Examine the environment of that Python. `driver` is used in place of asking this machine's."""
+def take_snapshot(
+    python: str, *, live: bool, driver: Driver | None = None, variables: Mapping[str, str] = os.environ
+) -> Snapshot:
+    """Examine the environment of that Python. `driver` and `variables` are used in place of this machine's."""
     answers: list[Driver] = []
     asking = threading.Thread(target=lambda: answers.append(driver or read_driver()), daemon=True)
     asking.start()
-    snapshot = Snapshot(describe(python), live, read_variables())
+    snapshot = Snapshot(describe(python), live, read_variables(variables))
     snapshot.unfinished_repair = os.path.exists(journal_folder(python) / ACTIVE_JOURNAL)
     snapshot.saved_variables = saved_variables(snapshot.interpreter)
     snapshot.variables = {**snapshot.saved_variables, **snapshot.variables}
@@ -52,7 +54,7 @@ def take_snapshot(python: str, *, live: bool, driver: Driver | None = None) -> S
     if snapshot.live:
         from rldoctor.diagnose.collect.live import examine_live
 
-        examine_live(snapshot)
+        examine_live(snapshot, variables=variables)
     return snapshot
 
 
@@ -159,15 +161,8 @@ def _read_extensions(snapshot: Snapshot, installed: list[Installed], natives: Na
                 torch.build.cxx11_abi = libraries.cxx11_abi
 
 
-def _torch_build(snapshot: Snapshot) -> Build | None:
-    for build in snapshot.builds:
-        if build.framework == "torch":
-            return build
-    return None
-
-
 def _may_need_compiling(snapshot: Snapshot) -> bool:
-    torch = _torch_build(snapshot)
+    torch = snapshot.build_of("torch")
     if not torch or snapshot.interpreter.platform != "linux":
         return False
     versions = snapshot.versions

@@ -156,19 +156,12 @@ def _add_builds(result: Forecast) -> None:
         _share_cudnn(result, packages)
 
 
-def _torch_build(snapshot: Snapshot) -> Build | None:
-    for build in snapshot.builds:
-        if build.framework == "torch":
-            return build
-    return None
-
-
 def _add_companions(snapshot: Snapshot, packages: Packages) -> None:
     """Add the releases of torchvision and torchaudio that torch's own index lacks.
 
     They come from PyPI, built for PyPI's CUDA.
     """
-    torch = _torch_build(snapshot)
+    torch = snapshot.build_of("torch")
     if not torch or not torch.cuda or snapshot.interpreter.platform != "linux":
         return
     for name in COMPANIONS:
@@ -187,7 +180,7 @@ def _share_cudnn(result: Forecast, packages: Packages) -> None:
     torch pins its cuDNN exactly. The others load that same wheel, or overwrite it with one for another CUDA.
     """
     builds = result.snapshot.builds
-    torch = _torch_build(result.snapshot)
+    torch = result.snapshot.build_of("torch")
     others = [build for build in builds if build is not torch and build.cuda and result.pins[build.distribution].extras]
     if not torch or not torch.cudnn or not others:
         return

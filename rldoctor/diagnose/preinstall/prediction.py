@@ -32,7 +32,7 @@ def predict(spec: Spec, machine: Machine, version: str) -> Forecast:
     if better := _better_guesses(predicted):
         guessed = predicted.guessed
         rest = [pin for pin in pins if pin.name not in better]
-        predicted = forecast([*better.values(), *rest], machine, version)
+        predicted = forecast([*better.values(), *rest], machine, version, complete=spec.complete)
         predicted.guessed |= guessed & better.keys()
     for distribution in predicted.snapshot.distributions:
         pin = predicted.pins[distribution.name]

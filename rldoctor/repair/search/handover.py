@@ -36,7 +36,7 @@ def handover(result: Result, snapshot: Snapshot, command: Command) -> Finding | 
         trial, file = result.patch.trial, _saved(result.patch.text)
         commands = remedy_lines(exact_remedy(trial.plan), snapshot)
         commands.append(shell_line(["git", "-C", os.path.abspath(command.folder), "apply", file]))
-        cause = "No change of packages that was tried cured it, but the library's new names do. Your files were not changed."
+        cause = "The packages that were tried did not cure it, but this edit does. Your files were not changed."
         finding = _proved("an edit of your code", cause, trial.run, advice("read the patch, and apply it", *commands))
         return replace(finding, evidence=tuple(result.patch.text.splitlines()[:40]))
     if other := result.other_python:

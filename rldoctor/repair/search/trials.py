@@ -155,7 +155,8 @@ class TrialRunner:
     def examine(self, trial: Trial, *, live: bool = False) -> Diagnosis:
         """Diagnose the scratch environment as that trial left it, with no finding left out."""
         self._scratch.take_on(trial.plan)
-        snapshot = take_snapshot(self._scratch.interpreter.executable, live=live, driver=self.before.snapshot.driver)
+        python, driver = self._scratch.interpreter.executable, self.before.snapshot.driver
+        snapshot = take_snapshot(python, live=live, driver=driver, variables=self._scratch.variables)
         if self.before.snapshot.project:
             add_project(snapshot, self.before.snapshot.project)
         if trial.failure:
