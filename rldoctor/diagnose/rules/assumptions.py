@@ -9,10 +9,15 @@ from rldoctor.registry.rules import Case
 
 def hedged(finding: Finding, case: Case) -> Finding:
     """Make a finding that rests on an assumed release a warning at most, and say what was assumed."""
-    involved = (case.packages.by_name.get(name) for name in finding.packages)
-    assumed = [each.name for each in involved if each and each.assumed]
+    assumed = []
+    for name in finding.packages:
+        distribution = case.packages.by_name.get(name)
+        if distribution and distribution.assumed:
+            assumed.append(distribution.name)
     if not assumed or finding.severity not in ("error", "warning"):
         return finding
-    guess = "is not pinned, so its newest release is" if len(assumed) == 1 else "are not pinned, so the newest are"
-    note = f" {listed(assumed)} {guess} assumed."
+    if len(assumed) == 1:
+        note = f" {listed(assumed)} is not pinned, so its newest release is assumed."
+    else:
+        note = f" {listed(assumed)} are not pinned, so the newest are assumed."
     return replace(finding, severity="warning", cause=finding.cause + note)

@@ -14,9 +14,10 @@ from rldoctor.matrices.lookup import family, numbers
 from rldoctor.matrices.tables import Conflict, table
 from rldoctor.model.findings import Finding, Remedy, repair
 from rldoctor.model.requirements import allows, covers, is_version, public
-from rldoctor.model.snapshot import Distribution
+from rldoctor.model.snapshot import Build, Distribution, Probe
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
+# The first release of numpy to have each version of its C API.
 _NUMPY_C_API = {
     0xD: "1.16",
     0xE: "1.20",
@@ -31,9 +32,9 @@ _WANTED_API = re.compile(r"compiled against (?:API|NumPy C-API) version (0x[0-9a
 
 
 def newer(distribution: Distribution, freed_of: str) -> str:
-    """A requirement for its first release known to have lost a limit on `freed_of`, or else for any later one."""
+    """Return a requirement for its first release known to have lost a limit on `freed_of`, or else any later one."""
     for row in table(Conflict):
-        bound = re.search(r"<(?!=)([\d.]+)", row.versions)
+        bound = re.search(r"<(?!=)([\d.]+)", row.versions)  # the version after a "<", but not after a "<="
         about_it = row.package == family(distribution.name) and row.needs.startswith(f"{freed_of}<")
         if bound and about_it and covers(row.versions, distribution.version):
             return f"{distribution.name}>={bound[1]}"
@@ -42,8 +43,12 @@ def newer(distribution: Distribution, freed_of: str) -> str:
 
 def upgrading(users: list[Distribution], freed_of: str) -> Way:
     """Offer later releases of the packages that hold `freed_of` back."""
-    remedy = Remedy(require=tuple(newer(each, freed_of) for each in users))
-    return Way(f"upgrade {listed(each.name for each in users)}", remedy)
+    remedy = Remedy(require=tuple(newer(user, freed_of) for user in users))
+    return Way(f"upgrade {listed(_names(users))}", remedy)
+
+
+def _names(distributions: list[Distribution]) -> list[str]:
+    return [distribution.name for distribution in distributions]
 
 
 @rule("numpy-abi-mismatch", Layer.BINARY_INTERFACE, Role.EITHER)
@@ -56,31 +61,59 @@ def numpy_abi_mismatch(case: Case) -> Iterator[Finding]:
     numpy = case.packages.find("numpy")
     if not numpy:
         return
-    old = [each for each in case.packages.by_name.values() if each.numpy_abi == 1]
-    if old and numbers(numpy.version) >= (2,):
-        listed_by_conda = next((p.version for p in case.snapshot.conda if p.name == "numpy" and p.version < "2"), None)
-        down = f"numpy=={listed_by_conda}" if listed_by_conda else "numpy<2"
-        yield Finding(
-            "error",
-            f"{listed((each.name for each in old), 3)} can't work with numpy 2",
-            f"{listed(map(str, old), 12)} {'were' if old[1:] else 'was'} built for numpy 1, and {numpy} is installed.",
-            least_disturbing_first(case, Way(f"install {down}", Remedy(require=(down,))), upgrading(old, "numpy")),
-            tuple(f"{file_name(each.numpy_evidence)} knows only numpy 1's C API" for each in old[:5]),
-            (*(each.name for each in old), "numpy"),
-        )
+    built_for_numpy_1 = [package for package in case.packages.by_name.values() if package.numpy_abi == 1]
+    if built_for_numpy_1 and numbers(numpy.version) >= (2,):
+        yield _numpy_too_new(numpy, built_for_numpy_1, case)
         return
     for probe in case.snapshot.probes:
-        if probe.failed and (wanted := _WANTED_API.search(probe.output)):
-            floor = _NUMPY_C_API.get(int(wanted[1], 16))
-            up = f"numpy>={floor}" if floor else f"numpy>{numpy.version}"
-            victim = next((name for name in probe.blamed if name != "numpy"), probe.distribution)
-            yield Finding(
-                "error",
-                f"numpy is too old for {victim}",
-                f"{case.named(victim)} was built for numpy's C API {wanted[1]}, which {numpy} does not have.",
-                repair(f"install {up}", Remedy(require=(up,))),
-                packages=(victim, probe.distribution, "numpy"),
-            )
+        if not probe.failed:
+            continue
+        wanted = _WANTED_API.search(probe.output)
+        if wanted:
+            yield _numpy_too_old(numpy, probe, wanted[1], case)
+
+
+def _numpy_too_new(numpy: Distribution, victims: list[Distribution], case: Case) -> Finding:
+    requirement = _numpy_1_requirement(case)
+    downgrade = Way(f"install {requirement}", Remedy(require=(requirement,)))
+    verb = "were" if len(victims) > 1 else "was"
+    return Finding(
+        "error",
+        f"{listed(_names(victims), 3)} can't work with numpy 2",
+        f"{listed(map(str, victims), 12)} {verb} built for numpy 1, and {numpy} is installed.",
+        least_disturbing_first(case, downgrade, upgrading(victims, "numpy")),
+        tuple(f"{file_name(victim.numpy_evidence)} knows only numpy 1's C API" for victim in victims[:5]),
+        (*_names(victims), "numpy"),
+    )
+
+
+def _numpy_1_requirement(case: Case) -> str:
+    """Ask for the release of numpy 1 that conda lists, or else for any."""
+    for record in case.snapshot.conda:
+        if record.name == "numpy" and record.version < "2":
+            return f"numpy=={record.version}" if record.version else "numpy<2"
+    return "numpy<2"
+
+
+def _numpy_too_old(numpy: Distribution, probe: Probe, wanted_api: str, case: Case) -> Finding:
+    floor = _NUMPY_C_API.get(int(wanted_api, 16))
+    requirement = f"numpy>={floor}" if floor else f"numpy>{numpy.version}"
+    victim = _caller_of_numpy(probe)
+    return Finding(
+        "error",
+        f"numpy is too old for {victim}",
+        f"{case.named(victim)} was built for numpy's C API {wanted_api}, which {numpy} does not have.",
+        repair(f"install {requirement}", Remedy(require=(requirement,))),
+        packages=(victim, probe.distribution, "numpy"),
+    )
+
+
+def _caller_of_numpy(probe: Probe) -> str:
+    """Return the innermost distribution in the traceback other than numpy, or else the one that was imported."""
+    for name in probe.blamed:
+        if name != "numpy":
+            return name
+    return probe.distribution
 
 
 @rule("protobuf-mismatch", Layer.VERSIONS, Role.EITHER)
@@ -92,27 +125,40 @@ def protobuf_mismatch(case: Case) -> Iterator[Finding]:
     protobuf = case.packages.find("protobuf")
     if not protobuf:
         return
-    pure_python = case.snapshot.variables.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python"
-    victims = defaultdict(list)
-    for each in case.packages.by_name.values():
-        if each.protobuf_needs and not allows(each.protobuf_needs, protobuf.version):
-            excused = pure_python and each.protobuf_needs.startswith("<")
-            if not excused and not (case.packages.library(each) and case.imports(each.name)):
-                victims[each.protobuf_needs].append(each)
-    for needs, group in victims.items():
+    for needs, victims in _protobuf_victims(protobuf, case).items():
         too_new = needs.startswith("<")
         ways = [Way(f"install protobuf{needs}", Remedy(require=(f"protobuf{needs}",)))]
         if too_new:
-            ways.append(upgrading(group, "protobuf"))
-        declared = any(need.name.lower() == "protobuf" for each in group for need in case.packages.needs[each.name])
+            ways.append(upgrading(victims, "protobuf"))
+        declared = any(_declares_protobuf(victim, case) for victim in victims)
         yield Finding(
             "error" if declared else "warning",
-            f"protobuf is too {'new' if too_new else 'old'} for {listed((each.name for each in group), 3)}",
-            f"The generated code of {listed(map(str, group))} needs protobuf{needs}, and {protobuf} is installed.",
+            f"protobuf is too {'new' if too_new else 'old'} for {listed(_names(victims), 3)}",
+            f"The generated code of {listed(map(str, victims))} needs protobuf{needs}, and {protobuf} is installed.",
             least_disturbing_first(case, *ways),
-            tuple(each.protobuf_evidence for each in group[:3]),
-            (*(each.name for each in group), "protobuf"),
+            tuple(victim.protobuf_evidence for victim in victims[:3]),
+            (*_names(victims), "protobuf"),
         )
+
+
+def _protobuf_victims(protobuf: Distribution, case: Case) -> dict[str, list[Distribution]]:
+    """Group the packages whose generated code can't run on this protobuf, by the range that they need."""
+    pure_python = case.snapshot.variables.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python"
+    victims = defaultdict(list)
+    for package in case.packages.by_name.values():
+        needs = package.protobuf_needs
+        if not needs or allows(needs, protobuf.version):
+            continue
+        if pure_python and needs.startswith("<"):  # that implementation still runs old code
+            continue
+        if case.packages.library(package) and case.imports(package.name):
+            continue
+        victims[needs].append(package)
+    return victims
+
+
+def _declares_protobuf(package: Distribution, case: Case) -> bool:
+    return any(need.name.lower() == "protobuf" for need in case.packages.needs[package.name])
 
 
 @rule("jax-version-mismatch", Layer.BINARY_INTERFACE, Role.EITHER)
@@ -121,18 +167,20 @@ def jax_version_mismatch(case: Case) -> Iterator[Finding]:
 
     jax refuses a jaxlib outside its own range. From 0.5.3, jaxlib refuses a plugin of any other release.
     """
-    build = next((each for each in case.snapshot.builds if each.framework == "jax"), None)
+    build = _jax_build(case)
     jaxlib = case.packages.find("jaxlib")
     if not build or not jaxlib or not is_version(build.version) or not is_version(jaxlib.version):
         return
-    floor = f">={build.minimum_jaxlib}," if build.minimum_jaxlib else ""
-    fitting = f"{floor}<={public(build.version)}"
     release = public(jaxlib.version)
-    plugins = [each for name, each in case.packages.by_name.items() if CUDA_PLUGIN.fullmatch(name)]
-    declared = (str(need.specifier) for need in case.packages.needs["jax"] if need.name == "jaxlib")
-    accepted = fitting if floor else next(declared, f"=={release}")
+    plugins = [package for name, package in case.packages.by_name.items() if CUDA_PLUGIN.fullmatch(name)]
+    if build.minimum_jaxlib:
+        fitting = f">={build.minimum_jaxlib},<={public(build.version)}"
+        accepted = fitting
+    else:
+        fitting = f"<={public(build.version)}"
+        accepted = _declared_jaxlib_range(case, default=f"=={release}")
     if not allows(fitting, release):
-        together = tuple(f"{each.name}=={build.version}" for each in [jaxlib, *plugins])
+        together = tuple(f"{package.name}=={build.version}" for package in [jaxlib, *plugins])
         finding = Finding(
             "error",
             "jaxlib does not match jax",
@@ -141,13 +189,30 @@ def jax_version_mismatch(case: Case) -> Iterator[Finding]:
             packages=("jax", "jaxlib"),
         )
         yield hedged(finding, case)
-    elif stale := [each for each in plugins if each.version and not takes_plugin(release, each.version, accepted)]:
+        return
+    stale = [plugin for plugin in plugins if plugin.version and not takes_plugin(release, plugin.version, accepted)]
+    if stale:
+        pins = tuple(f"{plugin.name}=={release}" for plugin in plugins)
         finding = Finding(
             case.gpu_loss(build, breaks=bool(case.gpus)),
             "jax's CUDA plugin does not match jaxlib",
             f"{jaxlib} will not use {listed(map(str, stale))}, so jax runs on the CPU.",
-            repair(f"install the plugin {release}", Remedy(require=tuple(f"{e.name}=={release}" for e in plugins))),
-            packages=("jax", *(each.name for each in stale)),
+            repair(f"install the plugin {release}", Remedy(require=pins)),
+            packages=("jax", *_names(stale)),
             costs_gpu=True,
         )
         yield hedged(finding, case)
+
+
+def _jax_build(case: Case) -> Build | None:
+    for build in case.snapshot.builds:
+        if build.framework == "jax":
+            return build
+    return None
+
+
+def _declared_jaxlib_range(case: Case, default: str) -> str:
+    for need in case.packages.needs["jax"]:
+        if need.name == "jaxlib":
+            return str(need.specifier)
+    return default

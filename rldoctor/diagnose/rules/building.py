@@ -16,7 +16,8 @@ from rldoctor.model.snapshot import CUDA_HEADERS, Build, CudaToolkit, Distributi
 from rldoctor.registry.rules import Case
 
 _USUAL_GIGABYTES_PER_JOB = 4
-_FIRST_CUDA_WITH_NVCC_WHEEL, _FIRST_CUDA_ON_CONDA_FORGE = (13,), (12,)
+_FIRST_CUDA_WITH_NVCC_WHEEL = (13,)
+_FIRST_CUDA_ON_CONDA_FORGE = (12,)
 _COMPILER_PACKAGE = {"apt": "g++", "dnf": "gcc-c++", "apk": "g++", "pacman": "gcc", "zypper": "gcc-c++"}
 _HEADERS_PACKAGE = {"apt": "python{}-dev", "dnf": "python{}-devel", "apk": "python3-dev", "zypper": "python3-devel"}
 
@@ -32,28 +33,39 @@ class Preparation:
 
 def building(distribution: Distribution, torch: Build, case: Case, *, with_cuda: bool) -> Fix:
     """Give the commands that compile this distribution against the installed torch."""
-    toolchain, facts = case.snapshot.toolchain, facts_of(distribution.name)
+    toolchain = case.snapshot.toolchain
+    facts = facts_of(distribution.name)
     summary = f"compile {distribution.name} against {torch}"
     if not toolchain:
         return advice(summary)
     ready = prepare(torch, case, toolchain, with_cuda=with_cuda)
-    gigabytes = (facts and facts.gigabytes_per_job) or _USUAL_GIGABYTES_PER_JOB
-    jobs = toolchain.free_memory // (gigabytes << 30)
-    if not jobs:
-        ready.lacks.append(
-            f"one job may take {gigabytes} GB, and {toolchain.free_memory / 2**30:.1f} GB of memory is free"
-        )
-    ready.variables["MAX_JOBS"] = str(max(min(jobs, toolchain.cores), 1))
+    gigabytes_per_job = (facts and facts.gigabytes_per_job) or _USUAL_GIGABYTES_PER_JOB
+    _limit_jobs(ready, toolchain, gigabytes_per_job)
+    # A generation is a card's capability rounded down, such as 80 for sm_86.
     generations = ";".join(dict.fromkeys(str(sm // 10 * 10) for sm in _targets(torch, case)))
-    for setting in facts.build_settings if facts else ():
-        name, _, value = setting.format(generations=generations).partition("=")
-        ready.variables[name] = value
-    if tools := [name for name in ("ninja", "setuptools", "wheel") if not case.packages.find(name)]:
-        ready.commands.append([*_pip(case), *tools])
+    if facts:
+        for setting in facts.build_settings:
+            name, _, value = setting.format(generations=generations).partition("=")
+            ready.variables[name] = value
+    absent_tools = [name for name in ("ninja", "setuptools", "wheel") if not case.packages.find(name)]
+    if absent_tools:
+        ready.commands.append([*_pip(case), *absent_tools])
     flags = ["--no-build-isolation", "--no-cache-dir", "--no-deps", "--force-reinstall"]
     command = shlex.join([*_pip(case), *flags, *_source(distribution)])
-    first = f". First: {'; '.join(ready.lacks)}" if ready.lacks else ", for which this machine has all that it needs"
-    return advice(summary + first, *map(shlex.join, ready.commands), " ".join([*assignments(ready), command]))
+    if ready.lacks:
+        summary += f". First: {'; '.join(ready.lacks)}"
+    else:
+        summary += ", for which this machine has all that it needs"
+    return advice(summary, *map(shlex.join, ready.commands), " ".join([*assignments(ready), command]))
+
+
+def _limit_jobs(ready: Preparation, toolchain: Toolchain, gigabytes_per_job: int) -> None:
+    """Allow as many compiler jobs as the free memory and the cores can hold, and at least one."""
+    jobs = toolchain.free_memory // (gigabytes_per_job << 30)
+    if not jobs:
+        free_gigabytes = toolchain.free_memory / 2**30
+        ready.lacks.append(f"one job may take {gigabytes_per_job} GB, and {free_gigabytes:.1f} GB of memory is free")
+    ready.variables["MAX_JOBS"] = str(max(min(jobs, toolchain.cores), 1))
 
 
 def assignments(ready: Preparation) -> list[str]:
@@ -61,7 +73,9 @@ def assignments(ready: Preparation) -> list[str]:
 
 
 def prepare(torch: Build, case: Case, toolchain: Toolchain, *, with_cuda: bool) -> Preparation:
-    ready, manager = Preparation(), case.host.package_manager or ""
+    """Work out what this machine lacks for a build, and the commands and variables that make up for it."""
+    ready = Preparation()
+    manager = case.host.package_manager or ""
     system_packages = []
     if not toolchain.compiler:
         ready.lacks.append("there is no C++ compiler")
@@ -78,32 +92,42 @@ def prepare(torch: Build, case: Case, toolchain: Toolchain, *, with_cuda: bool) 
             newest = chosen.newest_gcc
             ready.lacks.append(f"nvcc {chosen.cuda} takes gcc {newest} at most, and this is gcc {toolchain.gcc}")
             ready.variables |= {"CC": f"gcc-{newest}", "CXX": f"g++-{newest}"}
-            system_packages.append(f"g++-{newest}" if manager == "apt" else None)
-    if names := [name for name in system_packages if name]:
+            if manager == "apt":
+                system_packages.append(f"g++-{newest}")
+    names = [name for name in system_packages if name]
+    if names:
         ready.commands.insert(0, [*SYSTEM_INSTALL[manager], *names])
     return ready
 
 
 def _targets(torch: Build, case: Case) -> list[int]:
     """List this machine's cards or, where it has none, those that torch was compiled for."""
-    return case.capabilities or [int(each[3:]) for each in torch.kernels if each.startswith("sm_")]
+    if case.capabilities:
+        return case.capabilities
+    return [int(kernel.removeprefix("sm_")) for kernel in torch.kernels if kernel.startswith("sm_")]
 
 
 def _best_toolkit(toolchain: Toolchain, cuda: str, cards: list[int]) -> CudaToolkit | None:
-    """torch refuses an nvcc of another major release, and only warns of another minor one."""
-    fitting = [
-        each
-        for each in toolchain.toolkits
-        if cudnn.major(each.cuda) == cudnn.major(cuda) and "cuda_runtime.h" in each.headers
-        if not each.cards or set(cards) <= set(each.cards)
-    ]
-    return min(fitting, key=lambda each: each.cuda != minor_release(cuda), default=None)
+    """Choose an installed toolkit that compiles for these cards, of the same minor release of CUDA if there is one.
+
+    torch refuses an nvcc of another major release, and only warns of another minor one.
+    """
+    fitting = []
+    for installed in toolchain.toolkits:
+        if cudnn.major(installed.cuda) != cudnn.major(cuda) or "cuda_runtime.h" not in installed.headers:
+            continue
+        if not installed.cards or set(cards) <= set(installed.cards):
+            fitting.append(installed)
+    return min(fitting, key=lambda installed: installed.cuda != minor_release(cuda), default=None)
 
 
 def _new_toolkit(ready: Preparation, cuda: str, cards: list[int], case: Case, toolchain: Toolchain) -> CudaToolkit:
     """Offer a toolkit inside the environment, which needs no root and leaves the system's alone."""
-    cuda, found = minor_release(cuda), listed(dict.fromkeys(each.cuda for each in toolchain.toolkits))
-    lack = f"there is no nvcc for CUDA {cudnn.major(cuda)} and this card" + (f", only for {found}" if found else "")
+    cuda = minor_release(cuda)
+    other_releases = listed(installed.cuda for installed in toolchain.toolkits)
+    lack = f"there is no nvcc for CUDA {cudnn.major(cuda)} and this card"
+    if other_releases:
+        lack += f", only for {other_releases}"
     known = toolkit(cuda)
     if known and known.max_sm and any(sm > known.max_sm for sm in cards):
         ready.lacks.append(f"CUDA {cuda} cannot compile for sm_{max(cards)}, so torch must be for a later CUDA")
@@ -113,7 +137,8 @@ def _new_toolkit(ready: Preparation, cuda: str, cards: list[int], case: Case, to
         ready.commands.append([*_pip(case), f"cuda-toolkit[nvcc,nvvm,crt,cccl,cudart]=={cuda}.*"])
         return CudaToolkit(home, cuda, headers={"cuda_runtime.h": f"{home}/include"}, links_runtime=False)
     if numbers(cuda) >= _FIRST_CUDA_ON_CONDA_FORGE:
-        home, target = f"{case.python.prefix}/cuda", "sbsa" if case.python.linux_on_arm else "x86_64"
+        home = f"{case.python.prefix}/cuda"
+        target = "sbsa" if case.python.linux_on_arm else "x86_64"
         ready.lacks.append(f"{lack}, so put one in the environment")
         packages = [f"cuda-version={cuda}", "cuda-nvcc", "cuda-cudart-dev"]
         ready.commands.append(["conda", "create", "--yes", "--prefix", home, "--channel", "conda-forge", *packages])
@@ -127,9 +152,11 @@ def _use(chosen: CudaToolkit, ready: Preparation, toolchain: Toolchain) -> None:
     """Point the build at that toolkit, and at NVIDIA's wheels for the headers that it lacks."""
     ready.variables["CUDA_HOME"] = chosen.home
     headers = toolchain.wheel_headers | chosen.headers
-    if folders := sorted(set(headers.values()) - {f"{chosen.home}/include"}):
+    folders = sorted(set(headers.values()) - {f"{chosen.home}/include"})
+    if folders:
         ready.variables["CPATH"] = ":".join(folders)
-    if absent := [name for name in CUDA_HEADERS if name not in headers]:
+    absent = [name for name in CUDA_HEADERS if name not in headers]
+    if absent:
         ready.lacks.append(f"the toolkit lacks {listed(absent)}, which its libraries' development packages have")
     if not chosen.links_runtime:  # NVIDIA's wheel has only the versioned file, and the linker wants the plain name
         ready.commands.append(
@@ -138,15 +165,21 @@ def _use(chosen: CudaToolkit, ready: Preparation, toolchain: Toolchain) -> None:
 
 
 def _pip(case: Case) -> list[str]:
-    return ["python", "-m", "pip", "install"] if case.packages.find("pip") else ["uv", "pip", "install"]
+    if case.packages.find("pip"):
+        return ["python", "-m", "pip", "install"]
+    return ["uv", "pip", "install"]
 
 
 def _source(distribution: Distribution) -> list[str]:
-    facts, release = facts_of(distribution.name), public(distribution.version)
+    """Return the arguments that make pip build this distribution from its source."""
+    facts = facts_of(distribution.name)
+    release = public(distribution.version)
     if is_own_build(distribution):
-        if distribution.editable and distribution.origin:
-            return [distribution.origin if distribution.origin.startswith("file:") else f"git+{distribution.origin}"]
-        return ["PATH_TO_ITS_SOURCE"]
+        if not distribution.editable or not distribution.origin:
+            return ["PATH_TO_ITS_SOURCE"]
+        if distribution.origin.startswith("file:"):
+            return [distribution.origin]
+        return [f"git+{distribution.origin}"]
     if facts and facts.repository:
         return [facts.repository.format(version=release)]
     return ["--no-binary", distribution.name, f"{distribution.name}=={release}"]

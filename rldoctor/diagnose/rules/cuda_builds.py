@@ -17,8 +17,9 @@ from rldoctor.registry.rules import Case, Layer, Role, rule
 def about(
     build: Build, case: Case, title: str, cause: str, fix: Fix | None, *, breaks: bool, also: tuple[str, ...] = ()
 ) -> Finding:
-    """A finding that costs a framework the GPU. `breaks` if it fails, rather than fall back to the CPU."""
-    severity, packages = case.gpu_loss(build, breaks=breaks), (build.distribution, *also)
+    """Make a finding that costs a framework the GPU. `breaks` says that it fails, rather than fall back to the CPU."""
+    severity = case.gpu_loss(build, breaks=breaks)
+    packages = (build.distribution, *also)
     if case.packages.trainers and build.framework not in case.packages.trainers:
         framework, users = next(iter(case.packages.trainers.items()))
         cause += f" It matters only to your own code: {listed(users)} trains with {framework}."
@@ -49,16 +50,16 @@ def driver_too_old(case: Case) -> Iterator[Finding]:
     """
     if not case.gpus and not (case.described and case.driver.version):
         return
-    for build in (each for each in case.snapshot.builds if each.accelerator == "cuda"):
-        if build.cuda and is_too_new_for_the_driver(build, case):
+    for build in case.snapshot.builds:
+        if build.accelerator == "cuda" and build.cuda and is_too_new_for_the_driver(build, case):
             floor = lowest_driver(build.cuda, windows=case.python.windows)
+            needed = f"driver {floor} or later" if floor else "a newer driver"
             ceiling = f", which stops at CUDA {case.driver.cuda_version}" if case.driver.cuda_version else ""
             yield about(
                 build,
                 case,
                 f"The driver is too old for this {build.framework}",
-                f"{build} is built for CUDA {build.cuda} and needs "
-                f"{f'driver {floor} or later' if floor else 'a newer driver'}. "
+                f"{build} is built for CUDA {build.cuda} and needs {needed}. "
                 f"This machine has driver {case.driver.version}{ceiling}.",
                 better_build(build, case, otherwise="upgrade the driver"),
                 breaks=True,
@@ -76,11 +77,13 @@ def gpu_not_in_build(case: Case) -> Iterator[Finding]:
         cards = {gpu.sm: gpu.name for gpu in case.gpus if gpu.sm}
         for sm, name in cards.items():
             breaks = not any(runs_on(build.kernels, other) == "machine code" for other in cards)
-            if finding := _on_card(build, sm, name, case, breaks=breaks):
+            finding = _on_card(build, sm, name, case, breaks=breaks)
+            if finding:
                 yield finding
 
 
 def _on_card(build: Build, sm: int, name: str, case: Case, *, breaks: bool) -> Finding | None:
+    """Return a finding if the build fails or starts slowly on that card."""
     fault = card_fault(build, sm, case)
     evidence: tuple[str, ...] = ()
     title = f"{build.framework} has no kernels for the {name}"
@@ -91,16 +94,20 @@ def _on_card(build: Build, sm: int, name: str, case: Case, *, breaks: bool) -> F
         cause += " The driver will compile them at first use, which can take many minutes."
         fix = advice("set CUDA_CACHE_MAXSIZE=4294967296, so that it happens only once")
         return Finding("info", f"{build.framework} will start slowly on the {name}", cause, fix)
-    if fault == "ptx fails" and (known := ptx_fault(build.framework, build.version, sm)):
-        cause += f" It would have to run on its PTX, and {known.reason}."
-        breaks, evidence = breaks and known.severity == "error", (known.source,)
+    if fault == "ptx fails":
+        known = ptx_fault(build.framework, build.version, sm)
+        if known:
+            cause += f" It would have to run on its PTX, and {known.reason}."
+            breaks = breaks and known.severity == "error"
+            evidence = (known.source,)
     elif fault == "ptx too new":
         cause += f" Its PTX is for CUDA {build.cuda}, newer than the driver can compile."
     elif fault == "older than the card":
         probe = case.probe(build.distribution)
         if probe and probe.gpu:  # a run that used the card settles it
             return None
-        title, breaks = f"{build.framework} is older than the {name}", False
+        breaks = False
+        title = f"{build.framework} is older than the {name}"
         cause = (
             f"{build} is built for CUDA {build.cuda}, which came before the {name} (sm_{sm}), so neither it nor its "
             "libraries have machine code for that card."

@@ -42,7 +42,8 @@ def gpu_hidden(case: Case) -> Iterator[Finding]:
     CUDA reads CUDA_VISIBLE_DEVICES up to its first entry that names no card, and counts cards from 0. An empty value or
     -1 hides them on purpose, so that is only a warning.
     """
-    variables, count = case.snapshot.variables, len(case.driver.gpus)
+    variables = case.snapshot.variables
+    count = len(case.driver.gpus)
     setting = variables.get("CUDA_VISIBLE_DEVICES")
     if count and setting is not None and case.driver.cuda in (CUDA_NO_DEVICE, CUDA_BAD_DEVICE):
         yield lost_gpu(
@@ -55,7 +56,8 @@ def gpu_hidden(case: Case) -> Iterator[Finding]:
     for build in case.cuda_builds:
         for name in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME"):
             if build.framework == "jax" and variables.get(name, "").startswith("cpu"):
-                cause, fix = f"{name}={variables[name]} keeps jax off the GPU.", advice("unset it", f"unset {name}")
+                cause = f"{name}={variables[name]} keeps jax off the GPU."
+                fix = advice("unset it", f"unset {name}")
                 title = "jax is told to use the CPU"
                 yield Finding(case.gpu_loss(build), title, cause, fix, packages=("jax",), costs_gpu=True)
 
@@ -74,7 +76,7 @@ def mig_without_instance(case: Case) -> Iterator[Finding]:
 
 
 def _withheld(case: Case) -> tuple[str, str, bool] | None:
-    """Why a machine's GPU was not passed to us, the cure, and whether there is proof that it has one."""
+    """Return why a machine's GPU was not passed to us, the cure, and whether there is proof that it has one."""
     if case.driver.gpus or case.driver.nvml not in ("absent", 0, NVML_NOT_LOADED):
         return None
     known = bool(nvidia_cards(case) or case.host.kernel_module)
@@ -97,7 +99,8 @@ def _withheld(case: Case) -> tuple[str, str, bool] | None:
 @rule("gpu-not-passed-in", Layer.DRIVER, Role.CAUSE)
 def gpu_not_passed_in(case: Case) -> Iterator[Finding]:
     """A container, a Slurm job, WSL or a hosted notebook was started without a GPU. No reinstall inside it can help."""
-    if withheld := _withheld(case):
+    withheld = _withheld(case)
+    if withheld:
         cause, cure, known = withheld
         severity = case.gpu_loss() if known or case.require_gpu else "info"
         yield lost_gpu(severity, "No GPU was passed in", cause, advice(cure))
@@ -106,8 +109,8 @@ def gpu_not_passed_in(case: Case) -> Iterator[Finding]:
 @rule("no-gpu", Layer.RUN, Role.SYMPTOM)
 def no_gpu(case: Case) -> Iterator[Finding]:
     """A GPU was required, and CUDA offers none. Without --require-gpu a machine that has no GPU is healthy."""
-    other = any(probe.gpu for probe in case.snapshot.probes)
-    if case.require_gpu and not case.driver.visible and not other:
+    gpu_was_used = any(probe.gpu for probe in case.snapshot.probes)
+    if case.require_gpu and not case.driver.visible and not gpu_was_used:
         seen = "NVML lists a card, but CUDA offers none" if case.driver.gpus else "No NVIDIA driver or card was found"
         yield lost_gpu("error", "There is no usable GPU", f"{seen}, and a GPU is required.", None)
 

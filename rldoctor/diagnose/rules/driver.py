@@ -7,8 +7,18 @@ from rldoctor.model.findings import Finding, Fix, Severity, advice
 from rldoctor.model.snapshot import PciDevice
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
-NVML_NO_PERMISSION, NVML_NOT_LOADED, NVML_MISMATCH = 4, 9, 18
-CUDA_STUB, CUDA_NO_DEVICE, CUDA_BAD_DEVICE, CUDA_NOT_READY, CUDA_MISMATCH, CUDA_NO_COMPAT = 34, 100, 101, 802, 803, 804
+# Error codes of nvmlInit.
+NVML_NO_PERMISSION = 4
+NVML_NOT_LOADED = 9
+NVML_MISMATCH = 18
+
+# Error codes of cuInit.
+CUDA_STUB = 34
+CUDA_NO_DEVICE = 100
+CUDA_BAD_DEVICE = 101
+CUDA_NOT_READY = 802
+CUDA_MISMATCH = 803
+CUDA_NO_COMPAT = 804
 
 
 def lost_gpu(severity: Severity, title: str, cause: str, fix: Fix | None) -> Finding:
@@ -20,7 +30,10 @@ def nvidia_cards(case: Case) -> list[PciDevice]:
 
 
 def _module_is_down(case: Case) -> bool:
-    """On a machine of its own. A container or a job sees the host's cards, but can't load a driver for them."""
+    """Tell whether the kernel module is not running, on a machine of its own.
+
+    A container or a job sees the host's cards, but can't load a driver for them.
+    """
     outside = not case.host.container and "SLURM_JOB_ID" not in case.snapshot.variables
     unseen = case.driver.nvml == "absent" and bool(nvidia_cards(case)) and not case.driver.gpus and outside
     return not case.host.kernel_module and (case.driver.nvml == NVML_NOT_LOADED or unseen)
@@ -169,19 +182,25 @@ def fabric_manager_stopped(case: Case) -> Iterator[Finding]:
 @rule("cuda-init-failed", Layer.DRIVER, Role.CAUSE)
 def cuda_init_failed(case: Case) -> Iterator[Finding]:
     """The driver refuses to start, with a code that no other rule accounts for."""
-    nvml, cuda = case.driver.nvml, case.driver.cuda
-    told = {0, CUDA_STUB, CUDA_NOT_READY, CUDA_MISMATCH, CUDA_NO_COMPAT}
-    if (
-        "CUDA_VISIBLE_DEVICES" in case.snapshot.variables
-        or not case.driver.gpus
-        or any(g.mig for g in case.driver.gpus)
-    ):
-        told |= {CUDA_NO_DEVICE, CUDA_BAD_DEVICE}
-    if nvml == 0 and isinstance(cuda, int) and cuda not in told and not case.host.denied_devices:
-        call, code, row = "cuInit", cuda, error_code("cuda", str(cuda))
-    elif isinstance(nvml, int) and nvml not in (0, NVML_NO_PERMISSION, NVML_NOT_LOADED, NVML_MISMATCH) and cuda != 0:
-        call, code, row = "nvmlInit", nvml, error_code("nvml", str(nvml))
+    nvml = case.driver.nvml
+    cuda = case.driver.cuda
+    explained_nvml = {0, NVML_NO_PERMISSION, NVML_NOT_LOADED, NVML_MISMATCH}
+    explained_cuda = {0, CUDA_STUB, CUDA_NOT_READY, CUDA_MISMATCH, CUDA_NO_COMPAT}
+    has_mig = any(gpu.mig for gpu in case.driver.gpus)
+    if "CUDA_VISIBLE_DEVICES" in case.snapshot.variables or not case.driver.gpus or has_mig:
+        explained_cuda |= {CUDA_NO_DEVICE, CUDA_BAD_DEVICE}
+    if nvml == 0 and isinstance(cuda, int) and cuda not in explained_cuda and not case.host.denied_devices:
+        yield _init_failure("cuInit", "cuda", cuda)
+    elif isinstance(nvml, int) and nvml not in explained_nvml and cuda != 0:
+        yield _init_failure("nvmlInit", "nvml", nvml)
+
+
+def _init_failure(call: str, library: str, code: int) -> Finding:
+    row = error_code(library, str(code))
+    if row:
+        cause = f"{call} fails with error {code} ({row.name[0]}). {row.meaning}"
+        fix = advice(row.advice)
     else:
-        return
-    cause = f"{call} fails with error {code}" + (f" ({row.name[0]}). {row.meaning}" if row else ".")
-    yield lost_gpu("error", "The NVIDIA driver does not start", cause, advice(row.advice if row else "reboot"))
+        cause = f"{call} fails with error {code}."
+        fix = advice("reboot")
+    return lost_gpu("error", "The NVIDIA driver does not start", cause, fix)

@@ -13,27 +13,33 @@ from rldoctor.registry.rules import Case, Layer, Role, Rule, all_rules
 
 
 def diagnose(case: Case, *, select: Collection[str] = (), ignore: Collection[str] = ()) -> list[Finding]:
+    """Run the rules, and return the root causes, gravest first, each with its symptoms."""
     roots: list[Finding] = []
-    for each in all_rules().values():
-        examinable = case.python.path or case.described or each.layer is Layer.INTERPRETER
-        is_wanted = each.id not in ignore and (not select or each.id in select)
+    for rule in all_rules().values():
+        examinable = case.python.path or case.described or rule.layer is Layer.INTERPRETER
+        is_wanted = rule.id not in ignore and (not select or rule.id in select)
         if not examinable or not (is_wanted or case.snapshot.run):
             continue
-        for finding in _findings_of(each, case):
-            if not is_wanted and not finding.stops_command:  # no filter may make a failing command pass
-                continue
-            causes = (index for index, root in enumerate(roots) if _explains(root, finding))
-            index = next(causes, None) if Role.SYMPTOM in each.role else None
-            debug(f"{finding.id}: {finding.title}" + ("" if index is None else f" (folded under {roots[index].id})"))
-            if index is None:
-                roots.append(finding)
-            else:
-                roots[index] = _with_symptom(roots[index], finding)
+        for finding in _findings_of(rule, case):
+            if is_wanted or finding.stops_command:  # no filter may make a failing command pass
+                _add_finding(roots, finding, rule)
     return sorted(roots, key=lambda root: (SEVERITIES.index(root.severity), _is_aside(root, case)))
 
 
+def _add_finding(roots: list[Finding], finding: Finding, rule: Rule) -> None:
+    """Fold a symptom under the first root that explains it. Any other finding becomes a root."""
+    if Role.SYMPTOM in rule.role:
+        for index, root in enumerate(roots):
+            if _explains(root, finding):
+                debug(f"{finding.id}: {finding.title} (folded under {root.id})")
+                roots[index] = _with_symptom(root, finding)
+                return
+    debug(f"{finding.id}: {finding.title}")
+    roots.append(finding)
+
+
 def _findings_of(rule: Rule, case: Case) -> list[Finding]:
-    """A rule that raises becomes one finding, so that the others still run."""
+    """Run one rule. If it raises, that becomes one finding, so that the others still run."""
     try:
         return [with_commands(replace(finding, id=rule.id), case.snapshot) for finding in rule.check(case)]
     except Exception as error:
@@ -53,7 +59,10 @@ def _with_symptom(cause: Finding, symptom: Finding) -> Finding:
 
 
 def _explains(cause: Finding, symptom: Finding) -> bool:
-    """It takes a package in common. One that is merely suspected counts only for a cause that is an error itself."""
+    """Tell whether the cause accounts for the symptom, which takes a package in common.
+
+    One that is merely suspected counts only for a cause that is an error itself.
+    """
     rule = all_rules()[cause.id]
     if Role.CAUSE not in rule.role or cause.severity not in ("error", "warning") or symptom.stands_alone:
         return False
@@ -73,21 +82,21 @@ def _share(some: Iterable[str], others: Iterable[str]) -> bool:
 
 
 def _is_aside(finding: Finding, case: Case) -> bool:
-    """Whether it is about a framework that the installed RL libraries don't train with."""
+    """Tell whether the finding is about a framework that the installed RL libraries don't train with."""
     idle = {build.framework for build in case.snapshot.builds} - set(case.packages.trainers)
     return bool(case.packages.trainers and finding.packages and family(finding.packages[0]) in idle)
 
 
 def around_command(findings: list[Finding], run: Run) -> list[Finding]:
-    """Once the user's command has been run, it is the judge: what does not bear on it is set apart as latent.
+    """Set apart as latent what does not bear on the user's command. Once that has been run, it is the judge.
 
     A loss of the GPU always bears on it, since a command that falls back to the CPU does not fail. So does a known
     fault in a package that it imported, since some give wrong numbers with no error.
     """
     failures = [finding for finding in findings if finding.stops_command]
-    stopping = (each for root in failures for each in (root, *root.symptoms) if each.stops_command)
-    involved = {family(name) for each in stopping if not each.stands_alone for name in each.packages}
-    bearing, latent = [], []
+    involved = _families_involved(failures)
+    bearing = []
+    latent = []
     for finding in findings:
         if finding.stops_command:
             continue
@@ -101,8 +110,21 @@ def around_command(findings: list[Finding], run: Run) -> list[Finding]:
     return [*failures, *bearing, *latent]
 
 
+def _families_involved(failures: list[Finding]) -> set[str]:
+    """Return the families of the packages that have a part in the command's failure."""
+    families: set[str] = set()
+    for root in failures:
+        for finding in (root, *root.symptoms):
+            if finding.stops_command and not finding.stands_alone:
+                families.update(map(family, finding.packages))
+    return families
+
+
 def _was_in_use(finding: Finding, run: Run) -> bool:
-    """Unmet metadata is no known fault, and a library or a name that is missing would have raised if it were needed."""
+    """Tell whether the finding is a known fault in a package that the command imported.
+
+    Unmet metadata is no known fault, and a library or a name that is missing would have raised if it were needed.
+    """
     is_known_fault = all_rules()[finding.id].layer in (Layer.FILES, Layer.BINARY_INTERFACE, Layer.VERSIONS)
     if not is_known_fault or finding.id == "removed-name" or not finding.packages:
         return False

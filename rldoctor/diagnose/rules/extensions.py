@@ -13,7 +13,7 @@ from rldoctor.hardware.frameworks.torch import COMPANIONS, companions_for
 from rldoctor.model.evidence import is_own_build, tables_describe
 from rldoctor.model.findings import Finding, Fix, Remedy, advice, repair
 from rldoctor.model.requirements import allows
-from rldoctor.model.snapshot import Build, Distribution, Extension
+from rldoctor.model.snapshot import Build, CudaToolkit, Distribution, Extension, Toolchain
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
 
@@ -25,21 +25,23 @@ def extension_mismatch(case: Case) -> Iterator[Finding]:
     installs a release whose binaries fit. Where there is none, the finding has the commands that compile it here.
     """
     torch = _torch(case)
+    if not torch:
+        return
     for extension in case.snapshot.extensions:
         found = case.packages.by_name.get(extension.distribution)
-        fault = misfit(extension, found.version, torch, case.capabilities) if found and torch else None
-        if not found or not torch or not fault or not _matters(found, fault, torch, case):
+        if not found:
+            continue
+        fault = misfit(extension, found.version, torch, case.capabilities)
+        if not fault or not _matters(found, fault, torch, case):
             continue
         build = f"for CUDA {torch.cuda}" if torch.cuda else "without CUDA"
+        symbols = extension.missing_symbols[:2]
         yield Finding(
             "error" if _cannot_be_imported(found, fault, case) else "warning",
             f"{found.name} does not fit this {'card' if fault.kind == 'kernels' else 'torch'}",
             f"{found} {fault.reason}. This is {torch}, built {build}.",
             _cure(found, extension, fault, torch, case),
-            tuple(
-                f"{file_name(extension.file)} has an undefined symbol {each[:120]}"
-                for each in extension.missing_symbols[:2]
-            ),
+            tuple(f"{file_name(extension.file)} has an undefined symbol {symbol[:120]}" for symbol in symbols),
             (found.name,),
             costs_gpu=not fault.stops_loading,
             suspects=(torch.distribution,),
@@ -47,14 +49,16 @@ def extension_mismatch(case: Case) -> Iterator[Finding]:
 
 
 def _torch(case: Case) -> Build | None:
-    return next((each for each in case.snapshot.builds if each.framework == "torch"), None)
+    for build in case.snapshot.builds:
+        if build.framework == "torch":
+            return build
+    return None
 
 
 def _matters(found: Distribution, fault: Misfit, torch: Build, case: Case) -> bool:
     if found.name in COMPANIONS:
-        pinned_elsewhere = any(
-            n.name == "torch" and not allows(n.specifier, torch.version) for n in case.packages.needs[found.name]
-        )
+        needs = case.packages.needs[found.name]
+        pinned_elsewhere = any(need.name == "torch" and not allows(need.specifier, torch.version) for need in needs)
         # They pin torch, so another release is a conflict of requirements. Their kernels are those of their torch.
         if pinned_elsewhere or case.imports(found.name) or fault.kind == "kernels":
             return False
@@ -66,13 +70,17 @@ def _matters(found: Distribution, fault: Misfit, torch: Build, case: Case) -> bo
 
 
 def _has_failed(found: Distribution, case: Case) -> bool:
-    if probe := case.probe(found.name):
+    probe = case.probe(found.name)
+    if probe:
         return probe.failed
     return any(fault.distribution == found.name and fault.essential for fault in case.snapshot.load_faults)
 
 
 def _cannot_be_imported(found: Distribution, fault: Misfit, case: Case) -> bool:
-    """Most of these packages go on without their compiled part. torchvision and torchaudio do not."""
+    """Tell whether the fault stops the package's import.
+
+    Most of these packages go on without their compiled part. torchvision and torchaudio do not.
+    """
     return found.name in COMPANIONS or (fault.stops_loading and _has_failed(found, case))
 
 
@@ -83,25 +91,34 @@ def _cure(found: Distribution, extension: Extension, fault: Misfit, torch: Build
     with_cuda = bool(extension.kernels or extension.cuda or extension.links_cuda or extension.missing_libraries)
     if is_own_build(found):
         return building(found, torch, case, with_cuda=with_cuda)
-    release, _, variant = torch.version.partition("+")
     if found.name in COMPANIONS:
-        if not torch_rows(release) or not tables_describe(case.packages.by_name[torch.distribution]):
-            return advice(f"install {found.name} from the same source as {torch}, in the build for the same CUDA")
-        remedy = companions_for(release, variant or None, case)
-        return repair(f"install {listed(remedy.require)}, made for {torch}", remedy)
-    known = known_release(found.name, found.version, torch, case.python) if fault.kind != "kernels" else None
-    # The planner tries the index's releases, newest first, until the binaries of one fit.
-    search = [] if facts and not facts.has_wheels else [Remedy(require=(f"{found.name}!={found.version}",))]
+        return _companion_cure(found, torch, case)
+    known = None
+    if fault.kind != "kernels":
+        known = known_release(found.name, found.version, torch, case.python)
+    search = []
+    if not facts or facts.has_wheels:
+        # The planner tries the index's releases, newest first, until the binaries of one fit.
+        search.append(Remedy(require=(f"{found.name}!={found.version}",)))
     if known:
         return repair(f"install {known}, made for {torch}", Remedy(require=(known,)), *search)
     by_hand = building(found, torch, case, with_cuda=with_cuda)
     if not search:
         return by_hand
-    commands = (
-        "rldoctor fix --apply --only extension-mismatch",
-        *(["# or else:", *by_hand.commands] if by_hand.commands else []),
-    )
-    return Fix(f"install the newest release whose binaries fit, or else {by_hand.summary}", commands, tuple(search))
+    commands = ["rldoctor fix --apply --only extension-mismatch"]
+    if by_hand.commands:
+        commands += ["# or else:", *by_hand.commands]
+    summary = f"install the newest release whose binaries fit, or else {by_hand.summary}"
+    return Fix(summary, tuple(commands), tuple(search))
+
+
+def _companion_cure(found: Distribution, torch: Build, case: Case) -> Fix:
+    """Offer the releases of torch's companions, such as torchvision, that were made for the installed torch."""
+    release, _, variant = torch.version.partition("+")
+    if not torch_rows(release) or not tables_describe(case.packages.by_name[torch.distribution]):
+        return advice(f"install {found.name} from the same source as {torch}, in the build for the same CUDA")
+    remedy = companions_for(release, variant or None, case)
+    return repair(f"install {listed(remedy.require)}, made for {torch}", remedy)
 
 
 @rule("extension-cannot-compile", Layer.CUDA, Role.EITHER)
@@ -110,22 +127,18 @@ def extension_cannot_compile(case: Case) -> Iterator[Finding]:
 
     The CUDA that comes with torch's wheels has no nvcc. It needs one of the same major release, and a C++ compiler.
     """
-    torch, toolchain = _torch(case), case.snapshot.toolchain
+    torch = _torch(case)
+    toolchain = case.snapshot.toolchain
     if not torch or not torch.cuda or not toolchain or not case.gpus:
         return
-    in_use = next((each for each in toolchain.toolkits if each.in_use), None)
-    if not in_use:
-        why = "finds no nvcc"
-    elif cudnn.major(in_use.cuda) != cudnn.major(torch.cuda):
-        why = f"would use the nvcc of CUDA {in_use.cuda} in {in_use.home}"
-    elif not toolchain.compiler or (toolchain.gcc or 0) > (in_use.newest_gcc or 99):
-        why = "finds no C++ compiler that nvcc accepts"
-    else:
+    why = _compiler_fault(toolchain, torch.cuda)
+    if not why:
         return
     ready = prepare(torch, case, toolchain, with_cuda=True)
     summary = "; ".join(ready.lacks) or f"use the toolkit in {ready.variables['CUDA_HOME']}"
     for found in case.packages.by_name.values():
-        if (facts := facts_of(found.name)) and facts.compiles_at_run_time:
+        facts = facts_of(found.name)
+        if facts and facts.compiles_at_run_time:
             yield Finding(
                 "warning",
                 f"{found.name} can't compile its CUDA code",
@@ -133,3 +146,23 @@ def extension_cannot_compile(case: Case) -> Iterator[Finding]:
                 advice(summary, *map(shlex.join, ready.commands), " ".join(["export", *assignments(ready)])),
                 packages=(found.name,),
             )
+
+
+def _compiler_fault(toolchain: Toolchain, cuda: str) -> str | None:
+    """Say what keeps a package from compiling for that CUDA, if anything does."""
+    in_use = _toolkit_in_use(toolchain)
+    if not in_use:
+        return "finds no nvcc"
+    if cudnn.major(in_use.cuda) != cudnn.major(cuda):
+        return f"would use the nvcc of CUDA {in_use.cuda} in {in_use.home}"
+    gcc_too_new = (toolchain.gcc or 0) > (in_use.newest_gcc or 99)  # 99 stands for no known limit
+    if not toolchain.compiler or gcc_too_new:
+        return "finds no C++ compiler that nvcc accepts"
+    return None
+
+
+def _toolkit_in_use(toolchain: Toolchain) -> CudaToolkit | None:
+    for toolkit in toolchain.toolkits:
+        if toolkit.in_use:
+            return toolkit
+    return None

@@ -12,19 +12,24 @@ from rldoctor.matrices.tables import RemovedName
 from rldoctor.model.failure import Failure
 from rldoctor.model.findings import Finding, Fix, Remedy, advice, repair
 from rldoctor.model.requirements import allows, covers
-from rldoctor.model.snapshot import FRAMEWORKS
+from rldoctor.model.snapshot import FRAMEWORKS, Probe
 from rldoctor.readers.failures import narrative
 from rldoctor.readers.failures.incidents import Incident, find_incidents
 from rldoctor.readers.failures.providers import find_providers
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
+# A line that loads a pickle, such as `pickle.loads(`, `torch.load(` or `Unpickler(file).load(`.
 _UNPICKLES = re.compile(r"\b(\w*pickle|dill|joblib|torch)\.loads?\(|[uU]npickler\b.*\.load\(")
 
 
 def _user(incident: Incident) -> str | None:
-    """The distribution whose line failed, which need not be the one that was imported. None for the user's code."""
-    return incident.blame.calling_package or (incident.probe.distribution if incident.probe else None)
+    """Return the distribution whose line failed, which need not be the one imported, or None for the user's code."""
+    if incident.blame.calling_package:
+        return incident.blame.calling_package
+    if incident.probe:
+        return incident.probe.distribution
+    return None
 
 
 def _about(incident: Incident, finding: Finding) -> Finding:
@@ -34,45 +39,73 @@ def _about(incident: Incident, finding: Finding) -> Finding:
 
 
 def _removed(incident: Incident, case: Case) -> RemovedName | None:
+    """Return the table's row for the name that was missing, if the installed release is known to lack it."""
     absence = incident.blame.absence
-    row = lookup.removed_name(absence.dotted) if absence and absence.importable else None
+    if not absence or not absence.importable:
+        return None
+    row = lookup.removed_name(absence.dotted)
     if not row:
         return None
     owner = case.packages.find(row.package)
-    version = case.python.version if row.package == "python" else owner and owner.version
+    version = owner.version if owner else None
+    if row.package == "python":
+        version = case.python.version
     if not version:
         return row if row.package == "setuptools" else None  # from Python 3.12 a venv starts without it
     restored = row.restored_in and covers(f">={row.restored_in}", version)
-    return row if allows(f">={row.removed_in}", version) and not restored else None
+    if allows(f">={row.removed_in}", version) and not restored:
+        return row
+    return None
 
 
 @rule("removed-name", Layer.VERSIONS, Role.EITHER)
 def removed_name(case: Case) -> Iterator[Finding]:
     """Code uses a name that a later numpy, scipy, jax, setuptools or Python removed, and sets no upper bound."""
     for incident in find_incidents(case.snapshot):
-        if row := _removed(incident, case):
-            user, owner, caller = _user(incident), case.packages.find(row.package), incident.blame.caller
-            state = f"{owner} is installed" if owner else "it is not installed"
-            if row.package == "python":
-                state = f"this is Python {case.python.minor}"
-            subject = case.named(user) if user else f"Your code ({narrative.place(caller)})" if caller else "Your code"
-            cause = f"{subject} uses {row.name}. {row.package} {row.removed_in} removed it, and {state}."
-            if row.replacement and not user:
-                cause += f" The modern spelling: {row.replacement.rstrip('.')}."
-            title = f"{user or 'your code'} needs {row.name}, which is gone"
-            involved = tuple(filter(None, [user, row.package]))
-            yield _about(incident, Finding("error", title, cause, _bring_back(row, user, case), packages=involved))
+        row = _removed(incident, case)
+        if not row:
+            continue
+        user = _user(incident)
+        title = f"{user or 'your code'} needs {row.name}, which is gone"
+        cause = _removal_cause(incident, row, user, case)
+        involved = tuple(name for name in (user, row.package) if name)
+        yield _about(incident, Finding("error", title, cause, _bring_back(row, user, case), packages=involved))
+
+
+def _removal_cause(incident: Incident, row: RemovedName, user: str | None, case: Case) -> str:
+    if user:
+        subject = case.named(user)
+    elif incident.blame.caller:
+        subject = f"Your code ({narrative.place(incident.blame.caller)})"
+    else:
+        subject = "Your code"
+    owner = case.packages.find(row.package)
+    if row.package == "python":
+        state = f"this is Python {case.python.minor}"
+    elif owner:
+        state = f"{owner} is installed"
+    else:
+        state = "it is not installed"
+    cause = f"{subject} uses {row.name}. {row.package} {row.removed_in} removed it, and {state}."
+    if row.replacement and not user:
+        cause += f" The modern spelling: {row.replacement.rstrip('.')}."
+    return cause
 
 
 def _bring_back(row: RemovedName, user: str | None, case: Case) -> Fix:
+    """Offer a release that still has the name, or a later release of the package that uses it."""
     lagging = case.packages.by_name.get(user or "")
-    forward = [Remedy(require=(newer(lagging, row.package),))] if lagging else []
-    move_on = f"upgrade {user}" if lagging else "change that line"
+    if lagging:
+        forward = [Remedy(require=(newer(lagging, row.package),))]
+        move_on = f"upgrade {user}"
+    else:
+        forward = []
+        move_on = "change that line"
     if row.package == "python":
-        shim = [Remedy(require=("setuptools",))] if row.name.startswith("distutils") else []
-        return repair(
-            f"{'install setuptools' if shim else move_on}, or use Python before {row.removed_in}", *shim, *forward
-        )
+        older_python = f"use Python before {row.removed_in}"
+        if row.name.startswith("distutils"):  # setuptools has a copy of it
+            return repair(f"install setuptools, or {older_python}", Remedy(require=("setuptools",)), *forward)
+        return repair(f"{move_on}, or {older_python}", *forward)
     owner = case.packages.find(row.package)
     back = f"{owner.name if owner else row.package}<{row.removed_in}"
     if row.package in ("tensorflow", "torch"):  # the user's own code may not run on the older release
@@ -83,42 +116,58 @@ def _bring_back(row: RemovedName, user: str | None, case: Case) -> Fix:
 
 
 def _absent_module(incident: Incident, case: Case) -> str | None:
-    return None if _removed(incident, case) else incident.blame.absent_module
+    """Return the module that was not found, unless it is a name that a release is known to have removed."""
+    if _removed(incident, case):
+        return None
+    return incident.blame.absent_module
 
 
 @rule("undeclared-import", Layer.RUN, Role.EITHER)
 def undeclared_import(case: Case) -> Iterator[Finding]:
     """Code imports a module that nothing installed: it belongs to an extra, or is not among the requirements."""
     for incident in find_incidents(case.snapshot):
-        module, user, probe = _absent_module(incident, case), _user(incident), incident.probe
-        if not module or (probe and probe.stage != "import") or (not probe and _is_python_2(incident)):
+        module = _absent_module(incident, case)
+        if not module:
             continue
-        providers = find_providers(incident.blame, case.packages)
-        cause = f"{incident.action} fails: {case.named(user) if user else 'your code'} needs {module}"
-        if providers:
-            cause += f", and {providers[0].evidence}."
-            remedies = (Remedy(require=(each.requirement,)) for each in providers)
-            fix = repair(f"install {providers[0].requirement.partition('==')[0]}", *remedies)
+        if incident.probe and incident.probe.stage != "import":
+            continue
+        if not incident.probe and _is_python_2(incident):
+            continue
+        yield _about(incident, _module_not_installed(incident, module, case))
+
+
+def _module_not_installed(incident: Incident, module: str, case: Case) -> Finding:
+    user = _user(incident)
+    providers = find_providers(incident.blame, case.packages)
+    importer = case.named(user) if user else "your code"
+    cause = f"{incident.action} fails: {importer} needs {module}"
+    if providers:
+        cause += f", and {providers[0].evidence}."
+        remedies = [Remedy(require=(provider.requirement,)) for provider in providers]
+        fix = repair(f"install {providers[0].requirement.partition('==')[0]}", *remedies)
+    else:
+        if user:
+            cause += ", and does not declare it."
+            whose = f"{user}'s"
         else:
-            cause += (
-                ", and does not declare it." if user else ". It may be a part of your project that is not on the path."
-            )
-            whose = f"{user}'s" if user else "the project's"
-            fix = advice(
-                f"see {whose} own instructions for {module}; a package of that name on an index may be unrelated"
-            )
-        title = f"{user or 'your code'} imports {module}, which is not installed"
-        involved = tuple(filter(None, [user, lookup.distribution_of(module) or module]))
-        yield _about(
-            incident, Finding("warning" if probe and not probe.known else "error", title, cause, fix, packages=involved)
-        )
+            cause += ". It may be a part of your project that is not on the path."
+            whose = "the project's"
+        fix = advice(f"see {whose} own instructions for {module}; a package of that name on an index may be unrelated")
+    title = f"{user or 'your code'} imports {module}, which is not installed"
+    provider_name = lookup.distribution_of(module) or module
+    involved = tuple(name for name in (user, provider_name) if name)
+    is_unfamiliar = incident.probe and not incident.probe.known
+    return Finding("warning" if is_unfamiliar else "error", title, cause, fix, packages=involved)
 
 
 @rule("probe-incomplete", Layer.RUN)
 def probe_incomplete(case: Case) -> Iterator[Finding]:
     """rldoctor could not finish its own trial of a library, so the library is not known to work or to fail."""
     for incident in find_incidents(case.snapshot):
-        if incident.probe and incident.probe.stage != "import" and (module := _absent_module(incident, case)):
+        if not incident.probe or incident.probe.stage == "import":
+            continue
+        module = _absent_module(incident, case)
+        if module:
             title = f"{case.named(incident.probe.distribution)} imports, and was not tried further"
             cause = f"The small job that rldoctor gives it needs {module}, which your own program may do without."
             yield Finding("unknown", title, cause)
@@ -128,16 +177,16 @@ def probe_incomplete(case: Case) -> Iterator[Finding]:
             yield Finding(
                 "unknown", f"{case.named(probe.distribution)} was not examined", cause, advice("check again later")
             )
-    if left_out := case.snapshot.unprobed:
+    left_out = case.snapshot.unprobed
+    if left_out:
         cause = f"There is a limit on how many unfamiliar libraries are imported. Left out: {listed(left_out, 40)}."
         fix = advice("let your own program be the judge", 'rldoctor check --run "python YOUR_SCRIPT.py"')
         yield Finding("unknown", "Some libraries were not imported", cause, fix, packages=tuple(left_out))
 
 
 def _unexplained(case: Case) -> Iterator[Incident]:
-    """The failures that none of the rules above is about."""
-    incidents = find_incidents(case.snapshot)
-    for incident in incidents:
+    """Yield the failures that none of the rules above is about."""
+    for incident in find_incidents(case.snapshot):
         is_python_2 = not incident.probe and _is_python_2(incident)
         if not _removed(incident, case) and (is_python_2 or not incident.blame.absent_module):
             yield incident
@@ -152,26 +201,51 @@ def program_failed(case: Case) -> Iterator[Finding]:
         blame = incident.blame
         frames_tell_all = bool(blame.absence and blame.callee)
         known = _recognised(incident.failure, case, specific=frames_tell_all)
-        # "X raises Y" is no cause, so it gives way to one that is known.
-        title = known.title if known and not frames_tell_all else narrative.headline(blame)
-        sentences = [
-            f"{incident.action} fails: {blame.failure.summary.rstrip('.')}.",
-            narrative.account(blame, case.named),
-        ]
-        if others := [
-            name for name in blame.failure.libraries_in_use if name not in (blame.callee, blame.calling_package)
-        ]:
-            sentences.append(f"The program also uses {listed(map(case.named, others))}.")
-        sentences.append(known.cause if known else "")
-        if blame.absence and any(_UNPICKLES.search(frame.code) for frame in blame.failure.frames):
-            title = "a file was pickled under other releases"
-            sentences.append("It was loading a pickled file, which names classes as they were when it was saved.")
         if _is_python_2(incident):
             title = "the code is written for Python 2"
-        finding = Finding("error", title, " ".join(filter(None, sentences)), _cure_for_program(incident, known))
-        alone = blame.is_circumstance or blame.is_plain_bug or _is_python_2(incident)
-        finding = replace(finding, suspects=_suspects(incident, case), stands_alone=alone)
+        elif _was_unpickling(incident):
+            title = "a file was pickled under other releases"
+        elif known and not frames_tell_all:  # "X raises Y" is no cause, so it gives way to one that is known
+            title = known.title
+        else:
+            title = narrative.headline(blame)
+        finding = Finding(
+            "error",
+            title,
+            _cause_for_program(incident, known, case),
+            _cure_for_program(incident, known),
+            suspects=_suspects(incident, case),
+            stands_alone=blame.is_circumstance or blame.is_plain_bug or _is_python_2(incident),
+        )
         yield _about(incident, finding)
+
+
+def _cause_for_program(incident: Incident, known: Finding | None, case: Case) -> str:
+    blame = incident.blame
+    sentences = [
+        f"{incident.action} fails: {blame.failure.summary.rstrip('.')}.",
+        narrative.account(blame, case.named),
+    ]
+    others = [name for name in blame.failure.libraries_in_use if name not in (blame.callee, blame.calling_package)]
+    if others:
+        sentences.append(f"The program also uses {listed(map(case.named, others))}.")
+    if known:
+        sentences.append(known.cause)
+    if _was_unpickling(incident):
+        sentences.append("It was loading a pickled file, which names classes as they were when it was saved.")
+    return _paragraph(sentences)
+
+
+def _paragraph(sentences: list[str]) -> str:
+    """Join the sentences that are not empty."""
+    return " ".join(sentence for sentence in sentences if sentence)
+
+
+def _was_unpickling(incident: Incident) -> bool:
+    """Tell whether a name was missing while a pickled file was being loaded."""
+    if not incident.blame.absence:
+        return False
+    return any(_UNPICKLES.search(frame.code) for frame in incident.failure.frames)
 
 
 def _is_python_2(incident: Incident) -> bool:
@@ -183,8 +257,10 @@ def _cure_for_program(incident: Incident, known: Finding | None) -> Fix | None:
         return advice("convert it from Python 2, with 2to3 from Python 3.12 or earlier; no package would help")
     if known and known.fix:
         return known.fix
-    if incident.blame.in_users_code and (wanted := wanted_python(incident.failure)):
-        return advice(f"correct that line, or use a Python {wanted} than this one if it was written for that")
+    if incident.blame.in_users_code:
+        wanted = wanted_python(incident.failure)
+        if wanted:
+            return advice(f"correct that line, or use a Python {wanted} than this one if it was written for that")
     if incident.blame.is_plain_bug:
         return advice("correct that line; no change of packages would help")
     if incident.blame.is_circumstance:
@@ -199,63 +275,92 @@ def _cure_for_program(incident: Incident, known: Finding | None) -> Fix | None:
 def import_failed(case: Case) -> Iterator[Finding]:
     """A library raised, crashed or hung when it was imported and given a small job. The finding carries its output."""
     for incident in _unexplained(case):
-        if not (probe := incident.probe):
-            continue
-        known = _recognised(incident.failure, case)
-        lead = known or _recognised(incident.failure, case, guess=True)
-        verb = {"raised": "fails", "crashed": "crashes", "hung": "hangs"}[probe.outcome]
-        failing = next(iter(incident.failure.distributions), probe.distribution)
-        inside = f" in {case.named(failing)}" if failing != probe.distribution else ""
-        sentences = [
-            f"{incident.action} {verb}{inside}: {probe.error.splitlines()[0][:300]}",
-            _stands_on(failing, case),
-        ]
-        finding = Finding(
-            "error" if probe.known or known else "warning",
-            f"{case.named(probe.distribution)} {verb}" + (f": {known.title}" if known else ""),
-            " ".join(filter(None, [*sentences, known.cause if known else ""])),
-            _cure_for_library(incident, lead, case),
-            costs_gpu=probe.stage == "use" and "cuda" in probe.output.lower(),
-            suspects=_suspects(incident, case),
-            stands_alone=incident.blame.is_circumstance,
-        )
-        yield _about(incident, finding)
+        if incident.probe:
+            yield _about(incident, _library_failure(incident, incident.probe, case))
+
+
+def _library_failure(incident: Incident, probe: Probe, case: Case) -> Finding:
+    known = _recognised(incident.failure, case)
+    known_or_guessed = known or _recognised(incident.failure, case, guess=True)
+    verb = {"raised": "fails", "crashed": "crashes", "hung": "hangs"}[probe.outcome]
+    in_traceback = incident.failure.distributions
+    failing = in_traceback[0] if in_traceback else probe.distribution
+    inside = f" in {case.named(failing)}" if failing != probe.distribution else ""
+    title = f"{case.named(probe.distribution)} {verb}"
+    sentences = [
+        f"{incident.action} {verb}{inside}: {probe.error.splitlines()[0][:300]}",
+        _stands_on(failing, case),
+    ]
+    if known:
+        title += f": {known.title}"
+        sentences.append(known.cause)
+    return Finding(
+        "error" if probe.known or known else "warning",
+        title,
+        _paragraph(sentences),
+        _cure_for_library(incident, known_or_guessed, case),
+        costs_gpu=probe.stage == "use" and "cuda" in probe.output.lower(),
+        suspects=_suspects(incident, case),
+        stands_alone=incident.blame.is_circumstance,
+    )
 
 
 def _stands_on(distribution: str, case: Case) -> str:
-    needed = (case.packages.find(need.name) for need in case.packages.needs.get(distribution, []))
-    engines = [str(each) for each in needed if each and case.packages.library(each)]
-    return f"(It runs on {listed(engines)}.)" if engines else ""
+    """Return a sentence that names the known libraries that a distribution requires, or "" if there are none."""
+    engines = []
+    for need in case.packages.needs.get(distribution, []):
+        found = case.packages.find(need.name)
+        if found and case.packages.library(found):
+            engines.append(str(found))
+    if not engines:
+        return ""
+    return f"(It runs on {listed(engines)}.)"
 
 
 def _cure_for_library(incident: Incident, known: Finding | None, case: Case) -> Fix | None:
-    """An upgrade is offered only on evidence: the library asks a package under it for something that is not there."""
-    blame, told = incident.blame, known.fix if known else None
+    """Return the known cure, or offer an upgrade of the library.
+
+    An upgrade is offered only on evidence: the library asks a package under it for something that is not there.
+    """
+    blame = incident.blame
+    known_fix = known.fix if known else None
     lagging = case.packages.by_name[incident.involved[0]]
     drifted = blame.absence and blame.callee and blame.callee != lagging.name
-    if (told and told.remedies) or not drifted or lookup.family(lagging.name) in (*FRAMEWORKS, "numpy"):
-        return told
+    if known_fix and known_fix.remedies:
+        return known_fix
+    if not drifted or lookup.family(lagging.name) in (*FRAMEWORKS, "numpy"):
+        return known_fix
     summary = f"upgrade {lagging.name}, which may be older than {case.named(blame.callee or '')}"
-    return repair(f"{summary}. {told.summary}" if told else summary, Remedy(require=(newer(lagging, ""),)))
+    if known_fix:
+        summary += f". {known_fix.summary}"
+    return repair(summary, Remedy(require=(newer(lagging, ""),)))
 
 
 def _suspects(incident: Incident, case: Case) -> tuple[str, ...]:
-    """A crash or an error from compiled code leaves no frame of its own, so any dependency may be at fault."""
+    """Return the failing package with all its dependencies, if the traceback names no second package.
+
+    A crash or an error from compiled code leaves no frame of its own, so any dependency may be at fault.
+    """
     if len(incident.failure.distributions) > 1 or not incident.involved:
         return ()
     return tuple(sorted(case.packages.closure(incident.involved[0])))
 
 
 def _recognised(failure: Failure, case: Case, *, guess: bool = False, specific: bool = False) -> Finding | None:
-    """With `specific`, a signature that knows only the form of the error counts only if it has a remedy."""
-    from rldoctor.readers.failures.recognition import (
-        recognise,
-        with_remedies,
-    )  # a healthy run need not load the signatures
+    """Return the finding of the first signature that matches the failure. With `guess`, only guesses are tried.
 
-    matches = (match for match in recognise(failure) if match.signature.guess == guess)
-    telling = (match for match in matches if not (specific and match.signature.generic) or match.signature.remedies)
-    return next((with_remedies(match, case.snapshot) for match in telling), None)
+    With `specific`, a signature that knows only the form of the error counts only if it has a remedy.
+    """
+    # A healthy run need not load the signatures.
+    from rldoctor.readers.failures.recognition import recognise, with_remedies
+
+    for match in recognise(failure):
+        if match.signature.guess != guess:
+            continue
+        if specific and match.signature.generic and not match.signature.remedies:
+            continue
+        return with_remedies(match, case.snapshot)
+    return None
 
 
 @rule("numbers-wrong", Layer.RUN, Role.SYMPTOM)
@@ -268,7 +373,8 @@ def numbers_wrong(case: Case) -> Iterator[Finding]:
             device = f"the GPU ({case.gpus[0].name})" if case.gpus else "the GPU"
             fix = advice("suspect a mismatched CUDA library, the driver or a faulty card; try another card if you can")
         else:
-            device, fix = "the CPU", advice(f"install {probe.distribution} again, with the libraries that it needs")
+            device = "the CPU"
+            fix = advice(f"install {probe.distribution} again, with the libraries that it needs")
         yield Finding(
             "error",
             f"{case.named(probe.distribution)} computes wrong numbers on {device}",

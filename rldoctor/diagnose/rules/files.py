@@ -9,12 +9,12 @@ from rldoctor.matrices.lookup import numbers
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Finding, Fix, Remedy, Severity, advice, repair
 from rldoctor.model.requirements import normalised
-from rldoctor.model.snapshot import Distribution
+from rldoctor.model.snapshot import Damage, Distribution, Overlap
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
 
 def file_name(path: str) -> str:
-    """Of a path from any system, since snapshots travel."""
+    """Return the last part of a path from any system, since snapshots travel."""
     return re.split(r"[/\\]", path)[-1]
 
 
@@ -31,15 +31,7 @@ def interrupted_install(case: Case) -> Iterator[Finding]:
     It renames the old files to start with `~` and deletes them last. If nothing took their place, the package is gone.
     """
     leftovers = case.snapshot.leftovers
-    wanted = {normalised(each.name) for requirements in case.packages.needs.values() for each in requirements}
-    lost = {}
-    for path in leftovers:
-        found = re.fullmatch(r"(.[^-]*)-([^-]+)\.dist-info", file_name(path))
-        if not found or not (tail := normalised(found[1].lstrip("~-=.%"))):
-            continue
-        for name in sorted(wanted):
-            if len(name) == len(found[1]) and name.endswith(tail) and not case.packages.find(name):
-                lost[name] = found[2]
+    lost = _lost_packages(case)
     if lost:
         pins = tuple(f"{name}=={version}" for name, version in lost.items())
         yield Finding(
@@ -58,26 +50,63 @@ def interrupted_install(case: Case) -> Iterator[Finding]:
         )
 
 
+def _lost_packages(case: Case) -> dict[str, str]:
+    """Return the version of each required package that is not installed, and whose record is among the leftovers."""
+    wanted = set()
+    for needs in case.packages.needs.values():
+        for need in needs:
+            wanted.add(normalised(need.name))
+    lost = {}
+    for path in case.snapshot.leftovers:
+        record = re.fullmatch(r"(.[^-]*)-([^-]+)\.dist-info", file_name(path))
+        if not record:
+            continue
+        # pip writes over the first characters of the name, so only its length and its tail are left to go by.
+        renamed, version = record.groups()
+        tail = normalised(renamed.lstrip("~-=.%"))
+        if not tail:
+            continue
+        for name in sorted(wanted):
+            if len(name) == len(renamed) and name.endswith(tail) and not case.packages.find(name):
+                lost[name] = version
+    return lost
+
+
 @rule("duplicate-distribution", Layer.FILES, Role.CAUSE)
 def duplicate_distribution(case: Case) -> Iterator[Finding]:
     """One folder records two releases of a distribution. The newer was unpacked over the older, whose files remain."""
     copies = defaultdict(list)
-    for each in case.snapshot.distributions:
-        if each.metadata.endswith(".dist-info") and not each.unreadable:
-            copies[each.name, each.location].append(each)
-    for (name, _), found in copies.items():
-        if len({each.version for each in found}) > 1:
-            overlap = next((each for each in case.snapshot.overlaps if set(each.names) == {name}), None)
-            versions = sorted((each.version for each in found), key=numbers)
-            on_disk = overlap.versions[overlap.on_disk.index(max(overlap.on_disk))] if overlap else versions[-1]
-            yield Finding(
-                # Compiled parts of the other release stay in place, and are loaded by what looks for them by name.
-                "error" if overlap and len({numbers(version)[:1] for version in versions}) > 1 else "warning",
-                f"{name} is installed twice",
-                f"{name} {listed(versions)} are both recorded in one folder. The files are mostly those of {on_disk}.",
-                repair(f"reinstall {name} {on_disk} alone", Remedy(require=(f"{name}=={on_disk}",), reinstall=(name,))),
-                packages=(name,),
-            )
+    for distribution in case.snapshot.distributions:
+        if distribution.metadata.endswith(".dist-info") and not distribution.unreadable:
+            copies[distribution.name, distribution.location].append(distribution.version)
+    for (name, _), versions in copies.items():
+        if len(set(versions)) == 1:
+            continue
+        versions.sort(key=numbers)
+        overlap = _overlap_with_itself(name, case)
+        severity: Severity = "warning"
+        if overlap:
+            on_disk = overlap.versions[overlap.on_disk.index(max(overlap.on_disk))]
+            majors = {numbers(version)[:1] for version in versions}
+            # Compiled parts of the other release stay in place, and are loaded by what looks for them by name.
+            if len(majors) > 1:
+                severity = "error"
+        else:
+            on_disk = versions[-1]
+        yield Finding(
+            severity,
+            f"{name} is installed twice",
+            f"{name} {listed(versions)} are both recorded in one folder. The files are mostly those of {on_disk}.",
+            repair(f"reinstall {name} {on_disk} alone", Remedy(require=(f"{name}=={on_disk}",), reinstall=(name,))),
+            packages=(name,),
+        )
+
+
+def _overlap_with_itself(name: str, case: Case) -> Overlap | None:
+    for overlap in case.snapshot.overlaps:
+        if set(overlap.names) == {name}:
+            return overlap
+    return None
 
 
 @rule("damaged-files", Layer.FILES, Role.EITHER)
@@ -87,62 +116,71 @@ def damaged_files(case: Case) -> Iterator[Finding]:
     A full disk does this, and so does uninstalling another distribution that shared them. Tests, headers and
     documentation are not counted, and a file that was only edited is just noted.
     """
-    for each in case.snapshot.distributions:
-        if not (damage := each.damage):
+    for distribution in case.snapshot.distributions:
+        damage = distribution.damage
+        if not damage:
             continue
-        faults = [f"{listed(damage.truncated, 3)} is truncated"] if damage.truncated else []
-        if damage.missing:
-            faults.append(
-                f"it lacks {counted(damage.missing_count, 'file')} of its RECORD, such as {damage.missing[0]}"
-            )
-        if faults:
+        name = distribution.name
+        losses = _losses(damage)
+        probe = case.probe(name)
+        if losses:
             severity: Severity = "error" if damage.loses_code else "warning"
-            cause = f"{each} is incomplete: {listed(faults)}."
-            yield Finding(severity, f"{each.name} has damaged files", cause, reinstalling(each), packages=(each.name,))
-        elif not case.imports(each.name) and (probe := case.probe(each.name)) and probe.failed:
-            cause = f"{listed(damage.modified, 3)} changed after {each} was installed, and it now fails."
-            yield Finding(
-                "warning",
-                f"{each.name} has modified files",
-                cause,
-                advice(reinstalling(each).summary),
-                packages=(each.name,),
-            )
+            cause = f"{distribution} is incomplete: {listed(losses)}."
+            yield Finding(severity, f"{name} has damaged files", cause, reinstalling(distribution), packages=(name,))
+        elif probe and probe.failed:
+            cause = f"{listed(damage.modified, 3)} changed after {distribution} was installed, and it now fails."
+            fix = advice(reinstalling(distribution).summary)
+            yield Finding("warning", f"{name} has modified files", cause, fix, packages=(name,))
+
+
+def _losses(damage: Damage) -> list[str]:
+    """Describe the files that are cut short, and those that are gone."""
+    losses = []
+    if damage.truncated:
+        losses.append(f"{listed(damage.truncated, 3)} is truncated")
+    if damage.missing:
+        losses.append(f"it lacks {counted(damage.missing_count, 'file')} of its RECORD, such as {damage.missing[0]}")
+    return losses
 
 
 @rule("unreadable-metadata", Layer.FILES, Role.EITHER)
 def unreadable_metadata(case: Case) -> Iterator[Finding]:
     """A distribution's METADATA or RECORD is corrupt, so neither pip nor rldoctor can tell what it needs or owns."""
-    for each in case.snapshot.distributions:
-        if each.unreadable:
-            cause, sound = f"{file_name(each.metadata)}: {each.unreadable}.", case.packages.by_name[each.name]
-            stray = repair(f"delete it: {sound} has a record of its own", Remedy(delete=(each.metadata,)))
-            yield Finding(
-                "warning",
-                f"{each.name} has corrupt metadata",
-                cause,
-                reinstalling(each) if sound is each else stray,
-                packages=(each.name,),
-            )
+    for distribution in case.snapshot.distributions:
+        if not distribution.unreadable:
+            continue
+        in_use = case.packages.by_name[distribution.name]
+        if in_use is distribution:
+            fix = reinstalling(distribution)
+        else:
+            fix = repair(f"delete it: {in_use} has a record of its own", Remedy(delete=(distribution.metadata,)))
+        cause = f"{file_name(distribution.metadata)}: {distribution.unreadable}."
+        yield Finding("warning", f"{distribution.name} has corrupt metadata", cause, fix, packages=(distribution.name,))
 
 
 @rule("pip-over-conda", Layer.FILES)
 def pip_over_conda(case: Case) -> Iterator[Finding]:
     """pip replaced a package that conda installed. conda's other packages were built for the one it still lists."""
+    installed = case.packages.by_name
     for record in case.snapshot.conda:
-        found = case.packages.by_name.get(record.distribution or "")
-        if found and found.installer in ("pip", "uv") and numbers(found.version)[:2] != numbers(record.version)[:2]:
-            users = [n for n in case.packages.dependents(found.name) if case.packages.by_name[n].installer == "conda"]
-            risky = [name for name in users if case.packages.by_name[name].numpy_abi and not case.imports(name)]
-            yield Finding(
-                "warning" if risky else "info",
-                f"pip replaced conda's {record.name}",
-                f"conda lists {record.name} {record.version}, and the files are those of {found}."
-                + (f" conda installed {listed(users)} for the old one." if users else ""),
-                advice(
-                    "change conda's packages with conda",
-                    f"python -m pip uninstall {found.name}",
-                    f"conda install --force-reinstall {record.name}={record.version}",
-                ),
-                packages=(found.name,),
-            )
+        found = installed.get(record.distribution or "")
+        if not found or found.installer not in ("pip", "uv"):
+            continue
+        if numbers(found.version)[:2] == numbers(record.version)[:2]:
+            continue
+        users = [name for name in case.packages.dependents(found.name) if installed[name].installer == "conda"]
+        risky = any(installed[name].numpy_abi and not case.imports(name) for name in users)
+        cause = f"conda lists {record.name} {record.version}, and the files are those of {found}."
+        if users:
+            cause += f" conda installed {listed(users)} for the old one."
+        yield Finding(
+            "warning" if risky else "info",
+            f"pip replaced conda's {record.name}",
+            cause,
+            advice(
+                "change conda's packages with conda",
+                f"python -m pip uninstall {found.name}",
+                f"conda install --force-reinstall {record.name}={record.version}",
+            ),
+            packages=(found.name,),
+        )

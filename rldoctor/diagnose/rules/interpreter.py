@@ -38,11 +38,12 @@ def python_startup_broken(case: Case) -> Iterator[Finding]:
     if case.python.startup_fault:
         names = [name for name in ("PYTHONHOME", "PYTHONPATH") if name in case.snapshot.variables]
         settings = " and ".join(f"{name}={case.snapshot.variables[name]}" for name in names) or "a PYTHON* variable"
+        commands = [f"unset {name}" for name in names]
         yield Finding(
             "error",
             "Python cannot start in this shell",
             f"With {settings} it stops at once: {case.python.startup_fault}",
-            advice("unset the variable, and remove it from your shell's profile", *(f"unset {n}" for n in names)),
+            advice("unset the variable, and remove it from your shell's profile", *commands),
         )
 
 
@@ -54,8 +55,12 @@ def foreign_pip(case: Case) -> Iterator[Finding]:
     """
     if case.host.pip:
         has_pip = case.packages.find("pip") is not None
-        in_a_shell = "python -m pip" if has_pip else "uv pip"
-        instead = "%pip" if case.snapshot.kernel else in_a_shell
+        if case.snapshot.kernel:
+            instead = "%pip"
+        elif has_pip:
+            instead = "python -m pip"
+        else:
+            instead = "uv pip"
         yield Finding(
             "warning" if has_pip or case.snapshot.kernel else "info",  # uv makes environments without pip on purpose
             "pip installs into another Python",

@@ -24,19 +24,21 @@ _VISUAL_CPP_CURE = (
 
 
 def _grouped(case: Case, *kinds: str) -> dict[str, list[LoadFault]]:
-    """Faults by distribution. One in a module that its package can do without is left out."""
+    """Group the faults of those kinds by distribution. One in a module that its package can do without is left out."""
     groups = defaultdict(list)
     for fault in case.snapshot.load_faults:
-        probe = case.probe(fault.distribution)
-        if fault.gpu_only:
-            matters = bool(case.gpus) and not (probe and probe.gpu)
-        elif probe and probe.failed:
-            matters = fault.essential or fault.library in probe.output or "DLL load failed" in probe.error
-        else:
-            matters = fault.essential and not case.imports(fault.distribution)
-        if fault.kind in kinds and matters:
+        if fault.kind in kinds and _matters(fault, case):
             groups[fault.distribution].append(fault)
     return groups
+
+
+def _matters(fault: LoadFault, case: Case) -> bool:
+    probe = case.probe(fault.distribution)
+    if fault.gpu_only:
+        return bool(case.gpus) and not (probe and probe.gpu)
+    if probe and probe.failed:
+        return fault.essential or fault.library in probe.output or "DLL load failed" in probe.error
+    return fault.essential and not case.imports(fault.distribution)
 
 
 def _subject(fault: LoadFault, case: Case) -> str:
@@ -44,7 +46,9 @@ def _subject(fault: LoadFault, case: Case) -> str:
 
 
 def _packages(fault: LoadFault) -> tuple[str, ...]:
-    return (fault.distribution, *filter(None, [fault.owner]))
+    if fault.owner:
+        return (fault.distribution, fault.owner)
+    return (fault.distribution,)
 
 
 @rule("library-shadowed", Layer.CUDA, Role.EITHER)
@@ -54,7 +58,8 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
     LD_LIBRARY_PATH outranks the RUNPATH by which most NVIDIA wheels find each other, so an old toolkit there wins.
     """
     for name, faults in _grouped(case, "version", "symbol", "architecture").items():
-        if fault := next((fault for fault in faults if fault.better_copy), None):
+        fault = _first_with_better_copy(faults)
+        if fault:
             folder = (fault.path or "")[: -len(fault.library) - 1]
             yield Finding(
                 "error",
@@ -67,6 +72,13 @@ def library_shadowed(case: Case) -> Iterator[Finding]:
             )
 
 
+def _first_with_better_copy(faults: list[LoadFault]) -> LoadFault | None:
+    for fault in faults:
+        if fault.better_copy:
+            return fault
+    return None
+
+
 @rule("missing-system-library", Layer.LOADER, Role.EITHER)
 def missing_system_library(case: Case) -> Iterator[Finding]:
     """An extension module links to libraries that this system lacks.
@@ -77,10 +89,11 @@ def missing_system_library(case: Case) -> Iterator[Finding]:
         files = sorted({fault.library for fault in faults})
         only_driver = all(file.startswith(_DRIVER_FILES) for file in files)
         severity: Severity = "warning" if only_driver and not case.gpus else "error"
+        top_module = faults[0].module.partition(".")[0]
+        verb = "are" if len(files) > 1 else "is"
         yield Finding(
             severity,
-            f"{faults[0].module.partition('.')[0]} can't load: {listed(files, 8)} "
-            f"{'are' if files[1:] else 'is'} missing",
+            f"{top_module} can't load: {listed(files, 8)} {verb} missing",
             f"{_subject(faults[0], case)} needs {listed(files, 40)}, which the loader does not find.",
             _supply(files, name, case),
             tuple(f"{file_name(fault.needed_by)} needs {fault.library}" for fault in faults[:8]),
@@ -89,8 +102,12 @@ def missing_system_library(case: Case) -> Iterator[Finding]:
 
 
 def _wheels_of(files: list[str]) -> list[str]:
-    rows = (row for row in table(CudaFile) if row.wheel and (row.linux_file in files or row.windows_file in files))
-    return [re.split("[<>=]", row.wheel)[0] for row in rows]
+    """List the names of NVIDIA's wheels that hold any of these files."""
+    names = []
+    for row in table(CudaFile):
+        if row.wheel and (row.linux_file in files or row.windows_file in files):
+            names.append(re.split("[<>=]", row.wheel)[0])
+    return names
 
 
 def _absent_cuda_wheels(name: str, case: Case) -> list[Requirement]:
@@ -109,24 +126,45 @@ def _supply(files: list[str], name: str, case: Case) -> Fix:
         summary = f"install {listed(need.name for need in absent)}, which {name} requires"
         return repair(summary, Remedy(require=tuple(map(bare, absent))))
     if case.python.windows:
-        cures = [_VISUAL_CPP_CURE] if any(map(_VISUAL_CPP.match, files)) else []
-        if "zlibwapi.dll" in map(str.lower, files):
-            cures.append("put zlib's 64-bit zlibwapi.dll on PATH, or use cuDNN 8.9.4 or later, which has it built in")
-        return advice("; ".join(cures) or f"put the folder that holds {listed(files)} in reach; never use a DLL site")
+        return _supply_on_windows(files)
+    return _supply_from_system_packages(files, name, case)
+
+
+def _supply_on_windows(files: list[str]) -> Fix:
+    cures = []
+    if any(map(_VISUAL_CPP.match, files)):
+        cures.append(_VISUAL_CPP_CURE)
+    if "zlibwapi.dll" in map(str.lower, files):
+        cures.append("put zlib's 64-bit zlibwapi.dll on PATH, or use cuDNN 8.9.4 or later, which has it built in")
+    return advice("; ".join(cures) or f"put the folder that holds {listed(files)} in reach; never use a DLL site")
+
+
+def _supply_from_system_packages(files: list[str], name: str, case: Case) -> Fix:
     manager = case.host.package_manager
-    packages = {file: getattr(system_package(file), manager or "apt", "") for file in files}
-    known, unknown = sorted(set(filter(None, packages.values()))), [file for file in files if not packages[file]]
-    if unknown:
-        origin = "the matching CUDA toolkit and driver" if any("libcu" in f for f in unknown) else "their packages"
-        return advice(f"install {listed([*known, origin], 20)} for {listed(unknown)}, or reinstall {name}")
-    headless = f", or use {name}-headless" if name.startswith("opencv") and "headless" not in name else ""
-    summary = f"install the system packages {listed(known, 20)}{headless}"
-    return repair(summary, Remedy(system=tuple(known))) if manager else advice(f"{summary} (Debian's names)")
+    packages = set()
+    unknown_files = []
+    for file in files:
+        package = getattr(system_package(file), manager or "apt", "")
+        if package:
+            packages.add(package)
+        else:
+            unknown_files.append(file)
+    known = sorted(packages)
+    if unknown_files:
+        needs_cuda = any("libcu" in file for file in unknown_files)
+        origin = "the matching CUDA toolkit and driver" if needs_cuda else "their packages"
+        return advice(f"install {listed([*known, origin], 20)} for {listed(unknown_files)}, or reinstall {name}")
+    summary = f"install the system packages {listed(known, 20)}"
+    if name.startswith("opencv") and "headless" not in name:
+        summary += f", or use {name}-headless"
+    if manager:
+        return repair(summary, Remedy(system=tuple(known)))
+    return advice(f"{summary} (Debian's names)")
 
 
 def upgrade_with_conda(library: str, case: Case) -> Fix | None:
     """Offer a newer release of the conda package that put this library in the environment, if one did."""
-    start = file_name(library).split(".")[0].replace("+", "x")
+    start = file_name(library).split(".")[0].replace("+", "x")  # libstdc++.so.6 is in libstdcxx or libstdcxx-ng
     for package in case.snapshot.conda:
         if package.name.startswith(start) and library.startswith(case.python.prefix):
             return repair(f"upgrade conda's {package.name}", Remedy(conda=(f"{package.name}>{package.version}",)))
@@ -141,7 +179,8 @@ def missing_symbol_version(case: Case) -> Iterator[Finding]:
     """
     for name, faults in _grouped(case, "version").items():
         fault = faults[0]
-        if upgrade := upgrade_with_conda(fault.path or "", case):
+        upgrade = upgrade_with_conda(fault.path or "", case)
+        if upgrade:
             fix = upgrade
         elif fault.via == "LD_LIBRARY_PATH":
             fix = advice(f"take the folder of {fault.path} off LD_LIBRARY_PATH")
@@ -163,15 +202,16 @@ def undefined_symbol(case: Case) -> Iterator[Finding]:
     for name, faults in _grouped(case, "symbol").items():
         fault = faults[0]
         provider = case.packages.by_name.get(fault.owner or "")
-        newer = Remedy(require=(f"{provider.name}>{provider.version}",)) if provider else None
+        if provider and provider.name.startswith("nvidia-"):
+            fix = repair(f"upgrade {provider.name}", Remedy(require=(f"{provider.name}>{provider.version}",)))
+        else:
+            fix = advice(f"install or compile the {name} that was made for {provider or fault.library}")
         yield Finding(
             "error",
             f"{name} does not fit {provider or fault.library}",
             f"{file_name(fault.needed_by)}, which {case.named(name)} loads, has an undefined symbol "
             f"{fault.details[0][:120]} that {fault.path} does not define.",
-            repair(f"upgrade {provider.name}", newer)
-            if provider and newer and provider.name.startswith("nvidia-")
-            else advice(f"install or compile the {name} that was made for {provider or fault.library}"),
+            fix,
             packages=_packages(fault),
         )
 
@@ -180,17 +220,22 @@ def undefined_symbol(case: Case) -> Iterator[Finding]:
 def wrong_architecture(case: Case) -> Iterator[Finding]:
     """A library is for another processor, is 32-bit under a 64-bit Python, or is no library at all (WinError 193)."""
     for name, faults in _grouped(case, "architecture", "corrupt").items():
-        fault, owner = faults[0], case.packages.by_name.get(faults[0].owner or "")
-        why = (
-            fault.details[0]
-            if fault.kind == "corrupt"
-            else "it is for {}, and this Python is for {}".format(*fault.details)
-        )
+        fault = faults[0]
+        if fault.kind == "corrupt":
+            why = fault.details[0]
+        else:
+            why = "it is for {}, and this Python is for {}".format(*fault.details)
+        if "for x86," in why:
+            why += " (32-bit against 64-bit)"
+        owner = case.packages.by_name.get(fault.owner or "")
+        if owner:
+            fix = reinstalling(owner)
+        else:
+            fix = advice(f"replace that file, or take its folder off {fault.via}")
         yield Finding(
             "error",
             f"{name} can't load {fault.library}",
-            f"{_subject(fault, case)} gets {fault.path}, but {why}"
-            + (" (32-bit against 64-bit)." if "for x86," in why else "."),
-            reinstalling(owner) if owner else advice(f"replace that file, or take its folder off {fault.via}"),
+            f"{_subject(fault, case)} gets {fault.path}, but {why}.",
+            fix,
             packages=_packages(fault),
         )

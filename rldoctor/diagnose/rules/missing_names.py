@@ -21,26 +21,39 @@ def name_missing(case: Case) -> Iterator[Finding]:
     It is a warning where much of the package can't be imported, or where `reset` or `step` would meet the name.
     Otherwise it is only noted, since most packages hold code that no program reaches.
     """
-    failed = {probe.distribution for probe in case.snapshot.probes if probe.failed}
-    met = {each.blame.absence.dotted for each in find_incidents(case.snapshot) if each.blame.absence}
-    pairs: dict[tuple[str, str], list[MissingName]] = defaultdict(list)
-    for missing in case.snapshot.missing_names:
-        if missing.user not in failed and missing.name not in met:
-            pairs[missing.user, missing.owner].append(missing)
-    for (user, owner), names in pairs.items():
-        worst = max(names, key=lambda each: (each.share_broken >= _MUCH_OF_A_PACKAGE, each.at_first_step))
-        if worst.share_broken >= _MUCH_OF_A_PACKAGE:
-            effect = f"{worst.share_broken:.0%} of its modules cannot be imported."
-        else:
-            effect = "An episode fails there." if worst.at_first_step else ""
+    for (user, owner), names in _unreported_names(case).items():
+        worst = max(names, key=lambda missing: (missing.share_broken >= _MUCH_OF_A_PACKAGE, missing.at_first_step))
+        effect = _effect(worst)
+        worst_first = [missing.name for missing in [worst, *names]]
         cause = (
-            f"{case.named(user)} uses {listed((each.name for each in [worst, *names]), 4)} ({worst.module}, line "
-            f"{worst.line}), which {case.named(owner)} does not have. {effect or 'Your program may never reach that.'}"
+            f"{case.named(user)} uses {listed(worst_first, 4)} ({worst.module}, line {worst.line}), "
+            f"which {case.named(owner)} does not have. {effect or 'Your program may never reach that.'}"
         )
-        fix = advice("if your program fails, search for a cure", 'rldoctor fix --run "python YOUR_SCRIPT.py"')
         row = lookup.removed_name(worst.name)
         if effect and row and row.package not in FRAMEWORKS:
             back = f"{owner}<{row.removed_in}"
             fix = repair(f"install {back}", Remedy(require=(back,)))
+        else:
+            fix = advice("if your program fails, search for a cure", 'rldoctor fix --run "python YOUR_SCRIPT.py"')
         title = f"{user} uses {worst.name}, which this {owner} does not have"
         yield Finding("warning" if effect else "info", title, cause, fix, packages=(user, owner))
+
+
+def _unreported_names(case: Case) -> dict[tuple[str, str], list[MissingName]]:
+    """Group the missing names by user and owner, leaving out the users that failed and the names that were met."""
+    failed = {probe.distribution for probe in case.snapshot.probes if probe.failed}
+    met = {incident.blame.absence.dotted for incident in find_incidents(case.snapshot) if incident.blame.absence}
+    groups = defaultdict(list)
+    for missing in case.snapshot.missing_names:
+        if missing.user not in failed and missing.name not in met:
+            groups[missing.user, missing.owner].append(missing)
+    return groups
+
+
+def _effect(missing: MissingName) -> str:
+    """Say what harm the missing name is known to do, or return "" if none is known."""
+    if missing.share_broken >= _MUCH_OF_A_PACKAGE:
+        return f"{missing.share_broken:.0%} of its modules cannot be imported."
+    if missing.at_first_step:
+        return "An episode fails there."
+    return ""

@@ -11,12 +11,14 @@ from rldoctor.registry.rules import Case, Layer, rule
 @rule("restart-needed", Layer.INTERPRETER)
 def restart_needed(case: Case) -> Iterator[Finding]:
     """A package changed on disk after the kernel imported it. Further imports mix the two releases."""
-    loaded = case.snapshot.kernel.loaded if case.snapshot.kernel else {}
-    stale = {
-        name: f"{name} is {version} in memory and {found.version} on disk"
-        for name, version in loaded.items()
-        if (found := case.packages.find(name)) and public(found.version) != public(version)
-    }
+    kernel = case.snapshot.kernel
+    if not kernel:
+        return
+    stale = {}
+    for name, version in kernel.loaded.items():
+        found = case.packages.find(name)
+        if found and public(found.version) != public(version):
+            stale[name] = f"{name} is {version} in memory and {found.version} on disk"
     if stale:
         fix = advice("restart the kernel (in Colab: Runtime > Restart session)")
         yield Finding("error", "The kernel needs a restart", f"{listed(stale.values())}.", fix, packages=tuple(stale))
@@ -26,8 +28,10 @@ def restart_needed(case: Case) -> Iterator[Finding]:
 def gpu_held_unused(case: Case) -> Iterator[Finding]:
     """A hosted notebook holds a GPU, which counts against its quota, and no framework has started to use it."""
     kernel = case.snapshot.kernel
-    imported = [build.framework for build in case.snapshot.builds if kernel and build.framework in kernel.loaded]
-    if kernel and imported and case.host.hosted and case.gpus and not kernel.frameworks_on_gpu:
+    if not kernel:
+        return
+    imported = [build.framework for build in case.snapshot.builds if build.framework in kernel.loaded]
+    if imported and case.host.hosted and case.gpus and not kernel.frameworks_on_gpu:
         yield Finding(
             "warning",
             "This notebook holds a GPU and is not using it",

@@ -14,6 +14,7 @@ from rldoctor.model.snapshot import FRAMEWORKS
 from rldoctor.registry.rules import Case, Layer, rule
 
 _INSTALLERS = {"pip", "setuptools", "wheel"}  # conda files list them for the sake of their pip section
+_CONDA_NAMES = {"torch": "pytorch"}
 
 
 def _severity(project: Project) -> Severity:
@@ -54,7 +55,10 @@ def python_mismatch(case: Case) -> Iterator[Finding]:
 
 
 def _needs_in_force(project: Project, case: Case) -> Iterator[Need]:
-    """A conda package that the target can't have under that name, such as cudatoolkit in a venv, is passed over."""
+    """Yield the project's requirements that apply to this environment.
+
+    A conda package that the target can't have under that name, such as cudatoolkit in a venv, is passed over.
+    """
     for need in project.needs:
         is_checkable = need.name not in _INSTALLERS and (case.python.kind == "conda" or need.is_well_known)
         if need.applies(case.python.markers) and (not need.conda or is_checkable):
@@ -62,17 +66,29 @@ def _needs_in_force(project: Project, case: Case) -> Iterator[Need]:
 
 
 def _installed_version(need: Need, case: Case) -> str | None:
-    if found := case.packages.find(need.name):
+    found = case.packages.find(need.name)
+    if found:
         return found.version
-    return next((each.version for each in case.snapshot.conda if normalised(each.name) == need.name), None)
+    for record in case.snapshot.conda:
+        if normalised(record.name) == need.name:
+            return record.version
+    return None
 
 
 def _absent_extras(need: Need, case: Case) -> list[str]:
-    """What its extras would have brought. CUDA's wheels are not missed on a machine without a GPU."""
+    """List what its extras would have brought and is absent. CUDA's wheels are not missed without a GPU."""
     found = case.packages.find(need.name)
-    extras = [extra for extra in need.extras if case.gpus or "cuda" not in extra]
-    added = [normalised(each.name) for extra in extras if found for each in case.packages.declared(found, extra)]
-    return [name for name in added if name != LICENCE_PACKAGE and not case.packages.find(name)]
+    if not found:
+        return []
+    absent = []
+    for extra in need.extras:
+        if "cuda" in extra and not case.gpus:
+            continue
+        for requirement in case.packages.declared(found, extra):
+            name = normalised(requirement.name)
+            if name != LICENCE_PACKAGE and not case.packages.find(name):
+                absent.append(name)
+    return absent
 
 
 def _install(needs: list[Need], case: Case) -> Fix:
@@ -81,7 +97,7 @@ def _install(needs: list[Need], case: Case) -> Fix:
     by_hand = "".join(f"; {need.name} must be installed from {need.source}" for need in needs if need.source)
     if not by_conda and not by_index:
         return advice(by_hand.removeprefix("; "))
-    conda = tuple({"torch": "pytorch"}.get(need.name, need.name) + need.specifier for need in by_conda)
+    conda = tuple(_CONDA_NAMES.get(need.name, need.name) + need.specifier for need in by_conda)
     summary = f"install {listed(map(str, [*by_index, *by_conda]))}{by_hand}"
     return repair(summary, Remedy(require=tuple(map(str, by_index)), conda=conda))
 
@@ -90,19 +106,27 @@ def _install(needs: list[Need], case: Case) -> Fix:
 def requirement_missing(case: Case) -> Iterator[Finding]:
     """The project declares a package that is not installed. `rldoctor setup` builds a whole environment for it."""
     project = case.snapshot.project
-    needs = _needs_in_force(project, case) if project else ()
-    missing = [need for need in needs if not _is_present(need, case) or _absent_extras(need, case)]
-    if project and missing:
-        names = [name for need in missing for name in _absent_extras(need, case) or [need.name]]
-        yield Finding(
-            _severity(project),
-            f"The project needs {listed(names, 4)}, which {'are' if len(set(names)) > 1 else 'is'} not installed",
-            f"{listed(need.file for need in missing)} asks for {listed(map(str, missing), 12)}.",
-            _install(missing, case),
-            tuple(f"{need.place}: {need}" for need in missing),
-            tuple(names),
-            location=_location(project, missing[0]),
-        )
+    if not project:
+        return
+    missing = []
+    names = []
+    for need in _needs_in_force(project, case):
+        absent_extras = _absent_extras(need, case)
+        if absent_extras or not _is_present(need, case):
+            missing.append(need)
+            names += absent_extras or [need.name]
+    if not missing:
+        return
+    verb = "are" if len(set(names)) > 1 else "is"
+    yield Finding(
+        _severity(project),
+        f"The project needs {listed(names, 4)}, which {verb} not installed",
+        f"{listed(need.file for need in missing)} asks for {listed(map(str, missing), 12)}.",
+        _install(missing, case),
+        tuple(f"{need.place}: {need}" for need in missing),
+        tuple(names),
+        location=_location(project, missing[0]),
+    )
 
 
 def _is_present(need: Need, case: Case) -> bool:
@@ -111,25 +135,32 @@ def _is_present(need: Need, case: Case) -> bool:
     if not case.gpus and need.name.startswith("nvidia-"):
         return True
     # The name of a requirement that is only a URL is a guess, so any package from such a source may be it.
-    return bool(need.source) and any(not each.from_index for each in case.snapshot.distributions)
+    return bool(need.source) and any(not package.from_index for package in case.snapshot.distributions)
 
 
 @rule("project-requirement-conflict", Layer.REQUIREMENTS)
 def requirement_conflict(case: Case) -> Iterator[Finding]:
     """An installed release is outside the range that the project declares."""
     project = case.snapshot.project
-    for need in _needs_in_force(project, case) if project else ():
+    if not project:
+        return
+    for need in _needs_in_force(project, case):
         version = _installed_version(need, case)
         # Which build of a release suits the machine is for other rules to say.
         any_build = replace(need, specifier=public(need.specifier))
-        if not project or not version or need.source or allows(any_build.specifier, version):
+        if not version or need.source or allows(any_build.specifier, version):
             continue
         is_framework = family(need.name).startswith(FRAMEWORKS)
         for_the_card = bool(case.gpus) and is_framework and numbers(version) > numbers(need.specifier.lstrip("=<>~"))
+        severity = _severity(project)
+        cause = f"{need.place} asks for {need}."
+        if for_the_card:
+            severity = "warning"
+            cause += " The card may need the newer release."
         yield Finding(
-            "warning" if for_the_card else _severity(project),
+            severity,
             f"The project needs {need}, and {version} is installed",
-            f"{need.place} asks for {need}." + (" The card may need the newer release." if for_the_card else ""),
+            cause,
             _install([any_build], case),
             packages=(need.name,),
             location=_location(project, need),
@@ -142,41 +173,72 @@ def import_missing(case: Case) -> Iterator[Finding]:
 
     Imports that may fail harmlessly, those inside functions, and those of tests and examples do not count.
     """
-    project, run = case.snapshot.project, case.snapshot.run
+    project = case.snapshot.project
+    run = case.snapshot.run
     if not project or (run and not run.failure):
         return
     unmet = [need for need in _needs_in_force(project, case) if not _is_present(need, case)]
-    absent = {each.top: each for each in reversed(project.imports) if each.reach == "required"}
-    for each in reversed(absent.values()):
-        if _is_provided(each, case) or any(need.provides(each.module) for need in unmet):
+    for wanted in _required_imports(project):
+        if _is_provided(wanted, case) or any(need.provides(wanted.module) for need in unmet):
             continue
-        declared = next((need for need in [*project.needs, *project.mentioned] if need.provides(each.module)), None)
-        usual = distribution_of(each.module)
-        need = declared.without_licence() if declared else Need(usual) if usual else None
-        if need:
-            fix = _install([need], case)
-        else:
-            fix = advice(f"see the project's instructions for {each.top}; a package of that name may be unrelated")
-        yield Finding(
-            # A declared package that is still missing may bring it.
-            _severity(project) if not unmet and (need or not _may_be_on_the_path(case)) else "warning",
-            f"The project imports {each.top}, which is not installed",
-            f"{each.file}:{each.line} imports {each.module}." + ("" if declared else " No file declares it."),
-            fix,
-            packages=(need.name if need else normalised(each.top),),
-            location=_location(project, each),
-        )
+        yield _import_not_installed(wanted, project, unmet, case)
+
+
+def _required_imports(project: Project) -> list[Import]:
+    """List the first required import of each top-level module, in the order of each module's last one."""
+    first_imports = {}
+    for imported in reversed(project.imports):
+        if imported.reach == "required":
+            first_imports[imported.top] = imported
+    return list(reversed(first_imports.values()))
+
+
+def _import_not_installed(wanted: Import, project: Project, unmet: list[Need], case: Case) -> Finding:
+    cause = f"{wanted.file}:{wanted.line} imports {wanted.module}."
+    need = _declared_provider(wanted, project)
+    if not need:
+        cause += " No file declares it."
+        usual = distribution_of(wanted.module)
+        if usual:
+            need = Need(usual)
+    if need:
+        name = need.name
+        fix = _install([need], case)
+    else:
+        name = normalised(wanted.top)
+        fix = advice(f"see the project's instructions for {wanted.top}; a package of that name may be unrelated")
+    # A declared package that is still missing may bring it.
+    is_in_doubt = unmet or (not need and _may_be_on_the_path(case))
+    return Finding(
+        "warning" if is_in_doubt else _severity(project),
+        f"The project imports {wanted.top}, which is not installed",
+        cause,
+        fix,
+        packages=(name,),
+        location=_location(project, wanted),
+    )
+
+
+def _declared_provider(wanted: Import, project: Project) -> Need | None:
+    """Return the first requirement that the project declares or mentions and that provides the module."""
+    for need in [*project.needs, *project.mentioned]:
+        if need.provides(wanted.module):
+            return need.without_licence()
+    return None
 
 
 def _is_provided(wanted: Import, case: Case) -> bool:
     usual = distribution_of(wanted.module) or normalised(wanted.top)
-    listed_by_one = any(wanted.top in each.modules for each in case.snapshot.distributions)
-    return listed_by_one or bool(case.packages.find(usual)) or any(each.name == usual for each in case.snapshot.conda)
+    if any(wanted.top in package.modules for package in case.snapshot.distributions):
+        return True
+    if case.packages.find(usual):
+        return True
+    return any(record.name == usual for record in case.snapshot.conda)
 
 
 def _may_be_on_the_path(case: Case) -> bool:
-    """Editable installs, PYTHONPATH and conda can provide modules that no distribution lists."""
-    editable = any(each.editable for each in case.snapshot.distributions)
+    """Tell whether there may be modules that no distribution lists, from editable installs, PYTHONPATH or conda."""
+    editable = any(package.editable for package in case.snapshot.distributions)
     return editable or case.python.kind != "venv" or "PYTHONPATH" in case.snapshot.variables
 
 

@@ -42,7 +42,8 @@ def graphics_driver_hidden(case: Case) -> Iterator[Finding]:
         if not too_old or tried.works:
             continue
         severity: Severity = "warning"
-        packages, run = [tried.library, "pyopengl"], case.snapshot.run
+        packages = [tried.library, "pyopengl"]
+        run = case.snapshot.run
         if run and run.failure and _command_failed_to_draw(case):
             severity = "error"
             packages += run.failure.distributions  # a wrapper such as gymnasium raises the error anew as its own
@@ -67,8 +68,9 @@ def rendering_failed(case: Case) -> Iterator[Finding]:
         if tried.works or _TOO_OLD.search(tried.driver_error):
             continue
         fix = advice("install Mesa's or the GPU driver's OpenGL libraries, such as libegl1, libosmesa6 and libgl1")
-        if tried.library == "mujoco" and (others := _working(case)):
-            fix = advice(f"use {others[0].way}, which drew the frame", f"export MUJOCO_GL={others[0].way}")
+        working = _working(case)
+        if tried.library == "mujoco" and working:
+            fix = advice(f"use {working[0].way}, which drew the frame", f"export MUJOCO_GL={working[0].way}")
         # With a screen that nothing has asked for, or a command that works, nothing is known to need it.
         is_wanted = tried.library == "mujoco" and "MUJOCO_GL" in case.snapshot.variables and not case.snapshot.run
         title = f"{tried.library} can't draw through {tried.way}"
@@ -84,15 +86,17 @@ def no_display(case: Case) -> Iterator[Finding]:
     if variables.get("MUJOCO_GL", "glfw") != "glfw":
         return
     working = _working(case)
-    way = "egl" if case.gpus else "osmesa"
+    if working:
+        way = working[0].way
+    elif case.gpus:
+        way = "egl"
+    else:
+        way = "osmesa"
     yield Finding(
         "warning" if "MUJOCO_GL" in variables else "info",
         "MuJoCo has no screen to render on",
         "DISPLAY is not set, and MUJOCO_GL does not name an off-screen backend.",
-        advice(
-            f"if you render, use {working[0].way if working else way}, or run under xvfb-run",
-            f"export MUJOCO_GL={working[0].way if working else way}",
-        ),
+        advice(f"if you render, use {way}, or run under xvfb-run", f"export MUJOCO_GL={way}"),
     )
 
 
@@ -102,12 +106,18 @@ def rendering_works(case: Case) -> Iterator[Finding]:
     working = [tried for tried in case.snapshot.renderings if tried.works]
     if not working:
         return
-    ways = [
-        f"{tried.library} through {tried.way}" + (f" on {tried.device}" if tried.device else "") for tried in working
-    ]
-    title, cause, fix = "Rendering works", f"A frame was drawn by {listed(ways, 8)}.", None
+    ways = []
+    for tried in working:
+        way = f"{tried.library} through {tried.way}"
+        if tried.device:
+            way += f" on {tried.device}"
+        ways.append(way)
+    title = "Rendering works"
+    cause = f"A frame was drawn by {listed(ways, 8)}."
+    fix = None
     if case.gpus and any(tried.is_software for tried in _chosen(case) if tried.works):
-        title, cause = "Rendering is done in software", f"{cause} The {case.gpus[0].name} takes no part."
+        title = "Rendering is done in software"
+        cause += f" The {case.gpus[0].name} takes no part."
         fix = advice("use MUJOCO_GL=egl with the driver's EGL library; in Docker, set NVIDIA_DRIVER_CAPABILITIES=all")
     yield Finding("info", title, cause, fix)
 
@@ -115,7 +125,8 @@ def rendering_works(case: Case) -> Iterator[Finding]:
 @rule("variables-saved", Layer.RL)
 def variables_saved(case: Case) -> Iterator[Finding]:
     """`fix` has saved variables in this environment. Its Python sets them as it starts, unless your shell does."""
-    if saved := case.snapshot.saved_variables:
+    saved = case.snapshot.saved_variables
+    if saved:
         settings = listed((f"{name}={value}" for name, value in saved.items()), 12)
         cause = f"Its Python starts with {settings}, unless your shell gives another value."
         yield Finding("info", "This environment has variables of its own", cause)

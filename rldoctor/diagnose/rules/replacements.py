@@ -14,7 +14,7 @@ from rldoctor.model.conflicts import can_both_hold, unstated_needs
 from rldoctor.model.evidence import is_own_build
 from rldoctor.model.findings import Fix, advice, repair
 from rldoctor.model.requirements import allows, normalised, parsed
-from rldoctor.model.snapshot import Build
+from rldoctor.model.snapshot import Build, Distribution
 from rldoctor.registry.rules import Case
 
 
@@ -28,20 +28,28 @@ def better_build(build: Build, case: Case, otherwise: str = "") -> Fix:
     if installed and is_own_build(installed) and fix.remedies:
         fix = advice(f"build your own {installed.name} again for this machine, or uninstall it and {fix.summary}")
     fix = in_agreement(fix, build, case)
-    return replace(fix, summary=f"{fix.summary}, or {otherwise}") if otherwise else fix
+    if otherwise:
+        return replace(fix, summary=f"{fix.summary}, or {otherwise}")
+    return fix
 
 
 def least_disturbing_first(case: Case, *ways: Way) -> Fix:
     """Order the ways by how much else each would upset. The first is the one that is printed, and that `fix` takes."""
     possible = [way for way in ways if _can_be_installed(way, case)]
     ordered = sorted(possible or ways, key=lambda way: (way.remedy.option is not None, _upset(way, case)))
-    return repair(", or ".join(way.summary for way in ordered), *(way.remedy for way in ordered))
+    summary = ", or ".join(way.summary for way in ordered)
+    remedies = [way.remedy for way in ordered]
+    return repair(summary, *remedies)
 
 
 def _can_be_installed(way: Way, case: Case) -> bool:
     """Rule a way out if the tables know releases that meet it, and none of them is for this Python."""
-    for need in filter(None, map(parsed, way.remedy.require)):
-        name, specifier = normalised(need.name), str(need.specifier)
+    for text in way.remedy.require:
+        need = parsed(text)
+        if not need:
+            continue
+        name = normalised(need.name)
+        specifier = str(need.specifier)
         is_known = any(allows(specifier, row.version) for row in releases.releases(name))
         if is_known and not case.python.linux_on_arm and not releases.candidates(name, specifier, case.python):
             return False
@@ -50,17 +58,32 @@ def _can_be_installed(way: Way, case: Case) -> bool:
 
 def _upset(way: Way, case: Case) -> tuple[bool, int]:
     """Tell whether the way would replace a build of the user's own, and count the packages that rule it out."""
-    wanted = {family(normalised(need.name)): need for need in map(parsed, way.remedy.require) if need}
-    moving = [found for name in wanted if (found := case.packages.find(name))]
-    objectors = {
-        user.name
-        for user in case.packages.by_name.values()
-        if user not in moving
-        for need in [*demands(user, case), *unstated_needs(user, case.python.markers)]
-        if (name := family(normalised(need.name))) in wanted and _is_met(need, case)
-        if not can_both_hold(str(need.specifier), str(wanted[name].specifier))
-    }
-    return any(map(is_own_build, moving)), len(objectors)
+    wanted = {}
+    for text in way.remedy.require:
+        need = parsed(text)
+        if need:
+            wanted[family(normalised(need.name))] = need
+    moving = []
+    for name in wanted:
+        found = case.packages.find(name)
+        if found:
+            moving.append(found)
+    objectors = 0
+    for user in case.packages.by_name.values():
+        if user not in moving and _objects(user, wanted, case):
+            objectors += 1
+    return any(map(is_own_build, moving)), objectors
+
+
+def _objects(user: Distribution, wanted: dict[str, Requirement], case: Case) -> bool:
+    """Tell whether a requirement of the user's is met now, and can't hold beside what is wanted of that family."""
+    for need in [*demands(user, case), *unstated_needs(user, case.python.markers)]:
+        name = family(normalised(need.name))
+        if name not in wanted or not _is_met(need, case):
+            continue
+        if not can_both_hold(str(need.specifier), str(wanted[name].specifier)):
+            return True
+    return False
 
 
 def _is_met(need: Requirement, case: Case) -> bool:

@@ -29,7 +29,8 @@ def atari_roms_missing(case: Case) -> Iterator[Finding]:
 
     They have a licence that only you can accept, so this is never repaired for you.
     """
-    elsewhere = case.packages.find("autorom-accept-rom-license") or any("ALE_" in v for v in case.snapshot.variables)
+    has_ale_variable = any("ALE_" in variable for variable in case.snapshot.variables)
+    elsewhere = case.packages.find("autorom-accept-rom-license") or has_ale_variable
     for name, count in case.snapshot.atari_roms.items():
         if count <= 1 and not elsewhere:  # Tetris is always there
             yield Finding(
