@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rldoctor.base.errors import UsageError
 from rldoctor.base.system.processes import shell_line
@@ -15,7 +16,7 @@ from rldoctor.model.failure import Command
 from rldoctor.model.findings import SEVERITIES, Finding, Severity
 from rldoctor.model.project import Project
 from rldoctor.model.report import Report
-from rldoctor.model.snapshot import Driver, Kernel, Snapshot
+from rldoctor.model.snapshot import Build, Driver, Kernel, Snapshot
 from rldoctor.registry.catalogue import known_ids
 from rldoctor.registry.rules import Case, Layer, all_rules
 
@@ -34,18 +35,8 @@ class Criteria:
     project: Project | None = None
 
     def with_project_settings(self, project: Path = Path("pyproject.toml")) -> "Criteria":
-        """Adds `[tool.rldoctor]` of the working folder's project, and checks every id."""
-        text = read_text(project) if project.is_file() else ""
-        tools = parse_toml(text, project).get("tool") if "rldoctor" in text else None
-        settings = tools.get("rldoctor", {}) if isinstance(tools, dict) else {}
-        if not isinstance(settings, dict):
-            raise UsageError(f"tool.rldoctor in {project} must be a table")
-        kinds = {"select": list, "ignore": list, "require-gpu": bool}
-        for key, value in settings.items():
-            if not isinstance(value, kinds.get(key, ())):
-                raise UsageError(
-                    f"[tool.rldoctor] in {project} takes the lists select and ignore, and require-gpu; check {key}"
-                )
+        """Add `[tool.rldoctor]` of the working folder's project, and check every id."""
+        settings = _read_settings(project)
         return replace(
             self,
             require_gpu=self.require_gpu or settings.get("require-gpu", False),
@@ -60,17 +51,16 @@ class Diagnosis:
     findings: list[Finding]
 
     def report(self) -> Report:
-        snapshot, case = self.snapshot, Case(self.snapshot)
-        python, driver = snapshot.interpreter, snapshot.driver
+        snapshot = self.snapshot
+        case = Case(snapshot)
+        python = snapshot.interpreter
+        driver = snapshot.driver
         numpy = case.packages.find("numpy")
         fields = {
             "python": {"executable": python.executable, "version": python.version, "kind": python.kind},
             "driver": {"version": driver.version, "cuda": driver.cuda_version},
             "gpus": [{"name": gpu.name, "sm": gpu.sm, "memory": gpu.memory} for gpu in driver.gpus],
-            "frameworks": [
-                {"name": b.framework, "version": b.version, "accelerator": b.accelerator, "cuda": b.cuda}
-                for b in snapshot.builds
-            ],
+            "frameworks": [_build_as_json(build) for build in snapshot.builds],
             "numpy": numpy and numpy.version,
         }
         if snapshot.run:
@@ -86,59 +76,119 @@ class Diagnosis:
         )
 
     def report_with_next_step(self) -> Report:
-        """A report with no error does not show that the user's program works, unless that was run."""
+        """Make the report, and add a next step if it has no error and the user's program was not run.
+
+        Such a report does not show that the program works.
+        """
         report = self.report()
-        return (
-            report
-            if self.snapshot.run or not report.ok
-            else replace(report, closing=report.closing + _IF_IT_STILL_FAILS)
-        )
+        if self.snapshot.run or not report.ok:
+            return report
+        return replace(report, closing=report.closing + _IF_IT_STILL_FAILS)
 
     def _closing(self) -> str:
-        run, findings = self.snapshot.run, self.findings
+        run = self.snapshot.run
         if run is None:
-            return summary(findings, can_repair=self.snapshot.interpreter.kind != "described")
+            return summary(self.findings, can_repair=self.snapshot.interpreter.kind != "described")
         line = shell_line(run.command)
         if run.failure:
-            curable = not any(finding.stands_alone for finding in findings if finding.stops_command)
-            search = shell_line(["rldoctor", "fix", "--run", line])
             ending = {"stalled": "is stuck", "unproven": "was not seen to work"}.get(run.outcome, "fails")
-            return f"`{line}` {ending}." + (f" To search for a cure, run `{search}`." if curable else "")
-        seen = account.what_was_seen(run) + account.what_it_would_write(run)
-        latent = sum(finding.latent for finding in findings)
-        others = f" It did not meet {counted(latent, 'latent fault')}." if latent else ""
-        problems = any(finding.severity in ("error", "warning") for finding in findings)
-        return f"`{line}` {seen}{others}" + (f" {summary(findings, can_repair=True)}" if problems else "")
+            closing = f"`{line}` {ending}."
+            curable = not any(finding.stops_command and finding.stands_alone for finding in self.findings)
+            if curable:
+                search = shell_line(["rldoctor", "fix", "--run", line])
+                closing += f" To search for a cure, run `{search}`."
+            return closing
+        closing = f"`{line}` {account.what_was_seen(run)}{account.what_it_would_write(run)}"
+        latent = sum(finding.latent for finding in self.findings)
+        if latent:
+            closing += f" It did not meet {counted(latent, 'latent fault')}."
+        if any(finding.severity in ("error", "warning") for finding in self.findings):
+            closing += f" {summary(self.findings, can_repair=True)}"
+        return closing
 
     def _checklist(self, case: Case) -> dict[str, Severity | None]:
-        """The frameworks that RL libraries train with come first."""
-
-        def worst(findings: Iterable[Finding]) -> Severity | None:
-            return min((f.severity for f in findings if f.severity != "info"), key=SEVERITIES.index, default=None)
-
-        def of_layer(layer: Layer) -> Severity | None:
-            return worst(f for f in self.findings if f.id in all_rules() and all_rules()[f.id].layer is layer)
-
-        def of_package(name: str) -> Severity | None:
-            everything = (each for finding in self.findings for each in (finding, *finding.symptoms))
-            return worst(each for each in everything if family(name) in map(family, _at_fault(each)))
-
-        items = {"Driver": of_layer(Layer.DRIVER)} if case.driver.gpus or of_layer(Layer.DRIVER) else {}
+        """Give the worst severity of each part. The frameworks that RL libraries train with come first."""
+        items: dict[str, Severity | None] = {}
+        driver_severity = self._worst_in_layer(Layer.DRIVER)
+        if case.driver.gpus or driver_severity:
+            items["Driver"] = driver_severity
         for build in sorted(self.snapshot.builds, key=lambda build: build.framework not in case.packages.trainers):
-            kind = f"CUDA {build.cuda}" if build.cuda else build.accelerator.upper().replace("UNKNOWN", "unknown build")
-            items[f"{build} ({kind})"] = of_package(build.distribution)
-        for name in ["numpy", *(name for names in case.packages.trainers.values() for name in names)]:
+            items[f"{build} ({_kind_of_build(build)})"] = self._worst_in_package(build.distribution)
+        names = ["numpy"]
+        for libraries in case.packages.trainers.values():
+            names += libraries
+        for name in names:
             if name in case.packages.by_name:
-                items[case.named(name)] = of_package(name)
+                items[case.named(name)] = self._worst_in_package(name)
         if case.python.path:
-            items |= {"Installed files": of_layer(Layer.FILES), "System libraries": of_layer(Layer.LOADER)}
+            items["Installed files"] = self._worst_in_layer(Layer.FILES)
+            items["System libraries"] = self._worst_in_layer(Layer.LOADER)
         return items
+
+    def _worst_in_layer(self, layer: Layer) -> Severity | None:
+        in_layer = []
+        for finding in self.findings:
+            rule = all_rules().get(finding.id)
+            if rule and rule.layer is layer:
+                in_layer.append(finding)
+        return _worst(in_layer)
+
+    def _worst_in_package(self, name: str) -> Severity | None:
+        in_package = []
+        for root in self.findings:
+            for finding in (root, *root.symptoms):
+                if family(name) in map(family, _at_fault(finding)):
+                    in_package.append(finding)
+        return _worst(in_package)
+
+
+def _read_settings(project: Path) -> dict[str, Any]:
+    """Return the `[tool.rldoctor]` table of a pyproject.toml, after checking its keys and their types."""
+    if not project.is_file():
+        return {}
+    text = read_text(project)
+    if "rldoctor" not in text:
+        return {}
+    tools = parse_toml(text, project).get("tool")
+    if not isinstance(tools, dict):
+        return {}
+    settings = tools.get("rldoctor", {})
+    if not isinstance(settings, dict):
+        raise UsageError(f"tool.rldoctor in {project} must be a table")
+    kinds = {"select": list, "ignore": list, "require-gpu": bool}
+    for key, value in settings.items():
+        if not isinstance(value, kinds.get(key, ())):
+            raise UsageError(
+                f"[tool.rldoctor] in {project} takes the lists select and ignore, and require-gpu; check {key}"
+            )
+    return settings
+
+
+def _build_as_json(build: Build) -> dict[str, str | None]:
+    return {"name": build.framework, "version": build.version, "accelerator": build.accelerator, "cuda": build.cuda}
+
+
+def _kind_of_build(build: Build) -> str:
+    if build.cuda:
+        return f"CUDA {build.cuda}"
+    return build.accelerator.upper().replace("UNKNOWN", "unknown build")
+
+
+def _worst(findings: Iterable[Finding]) -> Severity | None:
+    """Return the gravest severity among the findings, or None if they are all mere information."""
+    severities = [finding.severity for finding in findings if finding.severity != "info"]
+    return min(severities, key=SEVERITIES.index, default=None)
 
 
 def _at_fault(finding: Finding) -> tuple[str, ...]:
-    """A failed run lists every package that might be to blame. Only the one that failed is known to be unwell."""
+    """Return the packages that the finding shows to be unwell.
+
+    A failed run lists every package that might be to blame. Only the one that failed is known to be unwell.
+    """
     rule = all_rules().get(finding.id)
-    return finding.packages[:1] if rule and rule.layer is Layer.RUN else finding.packages
+    if rule and rule.layer is Layer.RUN:
+        return finding.packages[:1]
+    return finding.packages
 
 
 def describe_gpus(driver: Driver) -> str:
@@ -151,14 +201,19 @@ def describe_gpus(driver: Driver) -> str:
 
 def summary(findings: list[Finding], can_repair: bool = False) -> str:
     problems = [finding for finding in findings if finding.severity in ("error", "warning")]
-    repairable = sum(finding.calls_for_repair and bool(finding.fix and finding.fix.automatic) for finding in problems)
     if not problems:
-        unknown = any(finding.severity == "unknown" for finding in findings)
-        return "No problems found" + (" in what could be examined." if unknown else ".")
+        if any(finding.severity == "unknown" for finding in findings):
+            return "No problems found in what could be examined."
+        return "No problems found."
     count = counted(len(problems), "problem")
-    if can_repair and repairable:
-        return f"{count}, {'all' if repairable == len(problems) > 1 else repairable} repairable: rldoctor fix --apply"
-    if can_repair and any(each.calls_for_repair and each.fix and each.fix.options for each in problems):
+    if not can_repair:
+        return f"{count}."
+    fixes = [problem.fix for problem in problems if problem.calls_for_repair and problem.fix]
+    repairable = sum(fix.automatic for fix in fixes)
+    if repairable:
+        share = "all" if repairable == len(problems) > 1 else str(repairable)
+        return f"{count}, {share} repairable: rldoctor fix --apply"
+    if any(fix.options for fix in fixes):
         return f"{count}. A repair needs your decision: rldoctor fix"
     return f"{count}."
 
@@ -172,7 +227,7 @@ def judge(snapshot: Snapshot, criteria: Criteria) -> Diagnosis:
 
 
 def diagnose_log(pieces: Iterable[str], snapshot: Snapshot | None = None) -> list[Finding]:
-    """What a log shows, most important first. With the snapshot of its environment, packages get their versions."""
+    """Return what a log shows, most important first. With its environment's snapshot, packages get their versions."""
     from rldoctor.readers.failures.log_findings import read_log
 
     return read_log(pieces, snapshot)
