@@ -1,5 +1,6 @@
 """An installer's command line, as its options and its other words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rldoctor.readers.specs.shell_grammar import Word
@@ -40,23 +41,37 @@ class Arguments:
 
 
 def split_arguments(words: list[Word], with_value: frozenset[str]) -> Arguments:
-    arguments, rest = Arguments(), iter(words)
+    arguments = Arguments()
+    rest = iter(words)
     for word in rest:
-        nothing = Word("", word.line)
         if word.text.startswith("--"):
-            flag, _, value = word.text.partition("=")
-            taken = next(rest, nothing) if flag in with_value and not value else Word(value, word.line)
-            arguments.options.append(Option(flag, taken))
+            arguments.options.append(_long_option(word, rest, with_value))
         elif word.text.startswith("-"):
-            # Short options may be run together, as in -Ur requirements.txt.
-            for position, letter in enumerate(word.text[1:], 2):
-                if f"-{letter}" in with_value:
-                    value = word.text[position:]
-                    arguments.options.append(
-                        Option(f"-{letter}", Word(value, word.line) if value else next(rest, nothing))
-                    )
-                    break
-                arguments.options.append(Option(f"-{letter}", nothing))
+            arguments.options += _short_options(word, rest, with_value)
         else:
             arguments.plain.append(word)
     return arguments
+
+
+def _long_option(word: Word, rest: Iterator[Word], with_value: frozenset[str]) -> Option:
+    """Reads `--flag` or `--flag=value`. A value that it needs and lacks is taken from `rest`."""
+    flag, _, attached = word.text.partition("=")
+    value = Word(attached, word.line)
+    if flag in with_value and not attached:
+        value = next(rest, value)
+    return Option(flag, value)
+
+
+def _short_options(word: Word, rest: Iterator[Word], with_value: frozenset[str]) -> list[Option]:
+    """Reads a word of short options, which may be run together, as in -Ur requirements.txt."""
+    options = []
+    nothing = Word("", word.line)
+    for end, letter in enumerate(word.text[1:], 2):
+        flag = f"-{letter}"
+        if flag in with_value:
+            attached = word.text[end:]
+            value = Word(attached, word.line) if attached else next(rest, nothing)
+            options.append(Option(flag, value))
+            break
+        options.append(Option(flag, nothing))
+    return options

@@ -23,37 +23,68 @@ _BESIDE_TORCH = {"<2.3": ("numpy", "<2"), "<2": ("setuptools", "<67")}
 
 
 def from_image(name: str, where: Location) -> Spec:
-    spec, short = Spec(image=Image(name, where), brings_python=True), name.lower().partition("@")[0]
-    spec.python = _python_beside_framework(short)
+    spec = Spec(image=Image(name, where), brings_python=True)
+    image = name.lower().partition("@")[0]  # without its digest
+    spec.python = _python_beside_framework(image)
     if "$" in name:
         spec.unread.append((where, f"the image {name}"))
-    if found := re.search(r"(?:^|/)python:(\d\.\d+)|uv:.*python(\d\.\d+)", short):
-        spec.python = found[1] or found[2]
-    elif found := re.search(r"pytorch/pytorch:(\d+(?:\.\d+){1,2})-cuda(\d+)\.(\d)", short):
-        spec.pins.append(
-            Pin("torch", f"=={found[1]}", location=where, variant=f"cu{found[2]}{found[3]}", in_image=True)
-        )
-        beside = (pin for torches, pin in _BESIDE_TORCH.items() if covers(torches, found[1]))
-        spec.pins += [Pin(package, specifier, location=where, in_image=True) for package, specifier in beside]
-    elif "tensorflow/tensorflow:" in short and "custom-op" in short:
-        pass  # these hold the tools that build TensorFlow's extensions, and no TensorFlow
-    elif found := re.search(r"tensorflow/tensorflow:(\d+\.\d+\.\d+)(.*-gpu)?", short):
-        gpu_name = "tensorflow-gpu" if found[1].startswith(("1.", "2.0.")) else "tensorflow"
-        name = gpu_name if found[2] else "tensorflow-cpu"
-        spec.pins.append(Pin(name, f"=={found[1]}", location=where, variant="image", in_image=True))
-    elif found := re.search(r"(?:nvidia|rocm|pytorch|tensorflow)/(?:py)?(torch|jax|tensorflow)\b", short):
-        # The image has its own build, which the tag does not name.
-        spec.pins.append(Pin(found[1], location=where, url=True, in_image=True))
+    python = re.search(r"(?:^|/)python:(\d\.\d+)|uv:.*python(\d\.\d+)", image)
+    if python:
+        spec.python = python[1] or python[2]
+    else:
+        spec.pins += _framework_pins(image, where)
     return spec
 
 
+def _framework_pins(image: str, where: Location) -> list[Pin]:
+    """Returns the packages that a framework's image is known to hold."""
+    torch = re.search(r"pytorch/pytorch:(\d+(?:\.\d+){1,2})-cuda(\d+)\.(\d)", image)
+    if torch:
+        return _torch_pins(torch[1], f"cu{torch[2]}{torch[3]}", where)
+    if "tensorflow/tensorflow:" in image and "custom-op" in image:
+        return []  # these hold the tools that build TensorFlow's extensions, and no TensorFlow
+    tensorflow = re.search(r"tensorflow/tensorflow:(\d+\.\d+\.\d+)(.*-gpu)?", image)
+    if tensorflow:
+        version = tensorflow[1]
+        name = _tensorflow_name(version, has_gpu=bool(tensorflow[2]))
+        return [Pin(name, f"=={version}", location=where, variant="image", in_image=True)]
+    framework = re.search(r"(?:nvidia|rocm|pytorch|tensorflow)/(?:py)?(torch|jax|tensorflow)\b", image)
+    if framework:
+        # The image has its own build, which the tag does not name.
+        return [Pin(framework[1], location=where, url=True, in_image=True)]
+    return []
+
+
+def _torch_pins(version: str, variant: str, where: Location) -> list[Pin]:
+    pins = [Pin("torch", f"=={version}", location=where, variant=variant, in_image=True)]
+    for torch_versions, (package, specifier) in _BESIDE_TORCH.items():
+        if covers(torch_versions, version):
+            pins.append(Pin(package, specifier, location=where, in_image=True))
+    return pins
+
+
+def _tensorflow_name(version: str, *, has_gpu: bool) -> str:
+    if not has_gpu:
+        return "tensorflow-cpu"
+    if version.startswith(("1.", "2.0.")):
+        return "tensorflow-gpu"
+    return "tensorflow"
+
+
 def _python_beside_framework(image: str) -> str | None:
-    if found := re.match(r"(?:docker\.io/)?([^:]+):(\d+(?:\.\d+)+)", image):
-        rows = (row for row in table(ImagePython) if row.image == found[1] and covers(row.tags, found[2]))
-        return next((row.python for row in rows), None)
+    found = re.match(r"(?:docker\.io/)?([^:]+):(\d+(?:\.\d+)+)", image)
+    if not found:
+        return None
+    repository, version = found.groups()
+    for row in table(ImagePython):
+        if row.image == repository and covers(row.tags, version):
+            return row.python
     return None
 
 
 def system_python(image: str) -> str | None:
-    """The Python that apt installs as python3 in that image."""
-    return next((python for pattern, python in _SYSTEM_PYTHONS.items() if re.search(pattern, image.lower())), None)
+    """Returns the Python that apt installs as python3 in that image."""
+    for pattern, python in _SYSTEM_PYTHONS.items():
+        if re.search(pattern, image.lower()):
+            return python
+    return None

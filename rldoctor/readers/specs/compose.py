@@ -17,7 +17,8 @@ _DOCKERS_SHARED_MEMORY = 64 << 20
 
 
 def read_services(node: yaml.Node, path: Path, includes: Includes) -> Spec:
-    spec, services = Spec(), mapping(node)
+    spec = Spec()
+    services = mapping(node)
     for name, service in services.items():
         fields = mapping(service)
         if extends := fields.get("extends"):
@@ -33,20 +34,22 @@ def read_services(node: yaml.Node, path: Path, includes: Includes) -> Spec:
 
 
 def _value(node: yaml.Node | None) -> str:
-    """A variable counts as its default, since the shell that will run compose is not known."""
+    """Returns a node's text with each variable at its default, since the shell that will run compose is not known."""
     return expanded(text(node), {})
 
 
 def _contents(service: dict[str, yaml.Node], path: Path, includes: Includes) -> Spec:
     if "build" not in service:
-        return from_image(_value(service["image"]), location(service["image"], path)) if "image" in service else Spec()
-    build, where = mapping(service["build"]), location(service["build"], path)
+        if "image" not in service:
+            return Spec()
+        return from_image(_value(service["image"]), location(service["image"], path))
+    build = mapping(service["build"])
+    where = location(service["build"], path)
     context = path.parent / (_value(service["build"]) or _value(build.get("context")) or ".")
-    arguments = {name: _value(value) for name, value in mapping(build.get("args")).items() if text(value)}
-    arguments |= dict(_value(each).split("=", 1) for each in items(build.get("args")) if "=" in _value(each))
-    options = BuildOptions(context, arguments, _value(build.get("target")) or None)
+    options = BuildOptions(context, _build_arguments(build.get("args")), _value(build.get("target")) or None)
     if inline := build.get("dockerfile_inline"):
-        return read_build("\n" * location(inline, path).line + text(inline), path, includes, options)
+        padding = "\n" * location(inline, path).line  # so that its lines have their numbers in the compose file
+        return read_build(padding + text(inline), path, includes, options)
     file = context / (_value(build.get("dockerfile")) or "Dockerfile")
     if not file.is_file():
         return Spec(unread=[(where, str(file))])
@@ -54,24 +57,40 @@ def _contents(service: dict[str, yaml.Node], path: Path, includes: Includes) -> 
         return read_build(source, file, includes, options)
 
 
+def _build_arguments(node: yaml.Node | None) -> dict[str, str]:
+    """Reads `args`, which is either a mapping or a list of NAME=value."""
+    arguments = {name: _value(value) for name, value in mapping(node).items() if text(value)}
+    for assignment in items(node):
+        name, has_value, value = _value(assignment).partition("=")
+        if has_value:
+            arguments[name] = value
+    return arguments
+
+
 def _has_gpu(service: dict[str, yaml.Node]) -> bool:
-    reservations = mapping(mapping(mapping(service.get("deploy")).get("resources")).get("reservations"))
-    devices = map(mapping, items(reservations.get("devices")))
-    return (
-        any("gpu" in map(text, items(device.get("capabilities"))) for device in devices)
-        or "gpus" in service
-        or _value(service.get("runtime")) == "nvidia"
-        or any("nvidia" in text(each) for each in items(service.get("devices")))
-    )
+    resources = mapping(mapping(service.get("deploy")).get("resources"))
+    reservations = mapping(resources.get("reservations"))
+    for device in items(reservations.get("devices")):
+        capabilities = items(mapping(device).get("capabilities"))
+        if any(text(capability) == "gpu" for capability in capabilities):
+            return True
+    if "gpus" in service or _value(service.get("runtime")) == "nvidia":
+        return True
+    return any("nvidia" in text(device) for device in items(service.get("devices")))
+
+
+def _mounts_shared_memory(service: dict[str, yaml.Node]) -> bool:
+    for volume in items(service.get("volumes")):
+        mount = text(volume) or text(mapping(volume).get("target"))
+        if "/dev/shm" in mount:
+            return True
+    return False
 
 
 def _shared_memory(service: dict[str, yaml.Node]) -> float:
-    """The size in bytes. It is infinite where it is the host's, or is set in a way that can't be read."""
+    """Returns the size in bytes. It is infinite where it is the host's, or is set in a way that can't be read."""
     if size := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([kmg]?)i?b?", _value(service.get("shm_size")).lower()):
         return float(size[1]) * {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[size[2]]
-    mounted = any(
-        "/dev/shm" in (text(each) or text(mapping(each).get("target"))) for each in items(service.get("volumes"))
-    )
-    if mounted or text(service.get("ipc")) == "host" or "shm_size" in service:
+    if _mounts_shared_memory(service) or text(service.get("ipc")) == "host" or "shm_size" in service:
         return float("inf")
     return _DOCKERS_SHARED_MEMORY

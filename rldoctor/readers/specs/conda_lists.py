@@ -11,9 +11,11 @@ from rldoctor.readers.specs.requirements import logical_lines
 
 def read(text: str, path: Path, includes: Includes) -> Spec:
     includes.count(text.count("\n"), path)
-    from_conda, from_pip = [], Spec()
+    from_conda = []
+    from_pip = Spec()
     for number, line in logical_lines(text):
-        where, columns = Location(str(path), number), line.split()
+        where = Location(str(path), number)
+        columns = line.split()
         if line == "@EXPLICIT":
             continue
         is_row = len(columns) > 2 and columns[1][0].isdigit()

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_HEAD = re.compile(r"\s*(\w+)((?:(?:\s|\\\n)+--\S+)*)")
+_HEAD = re.compile(r"\s*(\w+)((?:(?:\s|\\\n)+--\S+)*)")  # an instruction's name, and its flags
 _HEREDOC = re.compile(r"""(?<!<)<<-?['"]?([A-Za-z_]\w*)['"]?""")
 
 
@@ -19,12 +19,14 @@ class Instruction:
 
     @property
     def exec_form(self) -> list[str] | None:
-        """The words, if they are written as a JSON list of strings. Docker gives anything else to the shell."""
+        """Returns the words, if they are a JSON list of strings. Docker gives anything else to the shell."""
         try:
             words = json.loads(self.text.replace("\\\n", ""))
         except (ValueError, RecursionError):
             return None
-        return words if isinstance(words, list) and all(isinstance(word, str) for word in words) else None
+        if isinstance(words, list) and all(isinstance(word, str) for word in words):
+            return words
+        return None
 
     @property
     def words(self) -> list[str]:
@@ -40,31 +42,54 @@ class Instruction:
 
 def instructions(text: str) -> Iterator[Instruction]:
     directive = re.match(r"(?:#[ \t]*syntax.*\n)?#[ \t]*escape[ \t]*=[ \t]*(\S)", text, re.IGNORECASE)
-    escape, lines = directive[1] if directive else "\\", enumerate(text.split("\n"), 1)
+    escape = directive[1] if directive else "\\"
+    lines = enumerate(text.split("\n"), 1)
     for number, line in lines:
         if _is_skipped(line):
             continue
-        parts = [line.rstrip()]
-        while parts[-1].endswith(escape):
-            parts[-1] = parts[-1][:-1] + "\\"
-            following = next(lines, (0, "true"))[1]
-            parts.append(f" {escape}" if _is_skipped(following) else following.rstrip())
-        whole = "\n".join(parts)
-        if not (head := _HEAD.match(whole)):
+        whole = _with_continuations(line, lines, escape)
+        head = _HEAD.match(whole)
+        if not head:
             continue
-        name, body, start = head[1].upper(), whole[head.end() :], number + head[0].count("\n")
-        if name in ("RUN", "COPY", "ADD") and (heredoc := _HEREDOC.search(body)):
-            document = []
-            for _, following in lines:
-                if following.strip() == heredoc[1]:
-                    break
-                document.append(following)
-            is_script = heredoc[0] == body.replace("\\\n", "").strip()
-            opening = "\n" * body.count("\n") if is_script else body
-            body = "\n".join([opening, *document, "" if is_script else heredoc[1], ""])
-        yield Instruction(name, [flag for flag in head[2].split() if flag != "\\"], body, start)
+        name = head[1].upper()
+        flags = [flag for flag in head[2].split() if flag != "\\"]
+        body = whole[head.end() :]
+        if name in ("RUN", "COPY", "ADD"):
+            body = _with_heredoc(body, lines)
+        yield Instruction(name, flags, body, number + head[0].count("\n"))
+
+
+def _with_continuations(first: str, lines: Iterator[tuple[int, str]], escape: str) -> str:
+    """Joins a line to those that continue it, which it takes from `lines`. Each escape becomes a backslash."""
+    parts = [first.rstrip()]
+    while parts[-1].endswith(escape):
+        parts[-1] = parts[-1][:-1] + "\\"
+        _, following = next(lines, (0, "true"))
+        if _is_skipped(following):
+            parts.append(f" {escape}")
+        else:
+            parts.append(following.rstrip())
+    return "\n".join(parts)
+
+
+def _with_heredoc(body: str, lines: Iterator[tuple[int, str]]) -> str:
+    """Adds the here-document that an instruction opens, if it opens one, which it takes from `lines`."""
+    heredoc = _HEREDOC.search(body)
+    if not heredoc:
+        return body
+    delimiter = heredoc[1]
+    document = []
+    for _, line in lines:
+        if line.strip() == delimiter:
+            break
+        document.append(line)
+    is_script = heredoc[0] == body.replace("\\\n", "").strip()  # as in a bare RUN <<EOF
+    if is_script:
+        padding = "\n" * body.count("\n")
+        return "\n".join([padding, *document, "", ""])
+    return "\n".join([body, *document, delimiter, ""])
 
 
 def _is_skipped(line: str) -> bool:
-    """Docker passes over comments and empty lines, even inside a continued instruction."""
+    """Tells whether it is a comment or empty. Docker passes over those, even inside a continued instruction."""
     return line.lstrip()[:1] in ("", "#")

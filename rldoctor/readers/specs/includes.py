@@ -12,7 +12,9 @@ from rldoctor.model.requirements import is_version, specifiers
 from rldoctor.readers.specs.formats import format_of
 from rldoctor.readers.specs.model import Spec
 
-MOST_BYTES, MOST_DEPTH, MOST_LINES = 10_000_000, 10, 100_000
+MOST_BYTES = 10_000_000
+MOST_DEPTH = 10
+MOST_LINES = 100_000
 Reader = Callable[[str, Path, "Includes"], Spec]
 
 

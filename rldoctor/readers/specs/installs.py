@@ -39,8 +39,10 @@ _MANAGERS_FILES = {
 
 class Installs:
     def __init__(self, spec: Spec, includes: Includes, find: Callable[[str], Path | None]) -> None:
-        self.spec, self.installed = spec, Installed()
-        self._includes, self._find = includes, find
+        self.spec = spec
+        self.installed = Installed()
+        self._includes = includes
+        self._find = find
         self.installed.install(spec.pins)
 
     def finish(self) -> Spec:
@@ -50,7 +52,8 @@ class Installs:
         self.spec.unread.append((where, text))
 
     def use_python(self, version: str) -> None:
-        self.spec.python, self.spec.brings_python = version, True
+        self.spec.python = version
+        self.spec.brings_python = True
 
     def pip(self, arguments: Arguments, where: Location, variables: dict[str, str], *, is_uv: bool = False) -> None:
         verb, names = _verb(arguments)
@@ -59,30 +62,31 @@ class Installs:
                 self.installed.remove(normalised(name.text))
         if verb not in ("install", "sync"):
             return
-        lines, no_deps = RequirementLines(self._includes), arguments.has("--no-deps", "--no-dependencies")
-        for variable, flag in _INDEX_VARIABLES.items():
-            for url in variables.get(variable, "").split():
-                add_index_option(lines.spec, flag, url)
-        for option in arguments.options:
-            add_index_option(lines.spec, option.flag, option.value.text)
-        for backend in arguments.values("--torch-backend"):
-            lines.spec.extra_index_urls += [public_torch_index(backend.text)] if backend.text != "auto" else []
-        files = arguments.values("-r", "--requirement", "--requirements") + (names if verb == "sync" else [])
+        lines = RequirementLines(self._includes)
+        no_deps = arguments.has("--no-deps", "--no-dependencies")
+        _add_indexes(lines.spec, arguments, variables)
+
+        files = arguments.values("-r", "--requirement", "--requirements")
+        if verb == "sync":
+            files += names
         for word in files:
             self._add_file(lines, word, where, constraint=False)
         for word in arguments.values("-c", "--constraint", "--constraints"):
             self._add_file(lines, word, where, constraint=True)
-        for word in names if verb == "install" else []:
-            self._add_requirement(lines.spec, word, where, editable=False, no_deps=no_deps)
+        if verb == "install":
+            for word in names:
+                self._add_requirement(lines.spec, word, where, editable=False, no_deps=no_deps)
         for word in arguments.values("-e", "--editable"):
             self._add_requirement(lines.spec, word, where, editable=True, no_deps=no_deps)
+
         added = lines.spec
         added.apply_indexes(first_index_wins=is_uv)
         if not (names or files or added.pins or added.unread):
             self.not_read(where, "an install whose packages come from another command")
-        self.spec.take_options(replace(added, index_url=None))
         # An index that one command names is not the whole script's.
-        self.spec.extra_index_urls += [added.index_url] if added.index_url else []
+        self.spec.take_options(replace(added, index_url=None))
+        if added.index_url:
+            self.spec.extra_index_urls.append(added.index_url)
         upgrade = arguments.has("-U", "--upgrade", "--force-reinstall", "--reinstall", "-I", "--ignore-installed")
         self.installed.install([replace(pin, no_deps=no_deps) for pin in added.pins], upgrade=upgrade)
 
@@ -109,7 +113,8 @@ class Installs:
         added.channels = [word.text for word in arguments.values("-c", "--channel")]
         self._take(added, added.pins)
         for file in arguments.values("-f", "--file"):
-            self._install_file([file.text], where, reader=None if ".y" in file.text else conda_lists.read)
+            is_yaml = ".y" in file.text
+            self._install_file([file.text], where, reader=None if is_yaml else conda_lists.read)
 
     def manager(self, name: str, arguments: Arguments, where: Location) -> None:
         verb, names = _verb(arguments)
@@ -119,9 +124,7 @@ class Installs:
         if verb == "add" or (name == "pipenv" and verb == "install" and names):
             self.pip(replace(arguments, plain=[Word("install", where.line), *names]), where, {})
         elif verb in ("install", "sync"):
-            chosen = arguments.values("--extra", "--extras", "-E", "--group", "--with")
-            groups = frozenset(normalised(group) for word in chosen for group in re.split("[ ,]", word.text))
-            self._install_file(list(_MANAGERS_FILES[name]), where, groups=groups)
+            self._install_file(list(_MANAGERS_FILES[name]), where, groups=_chosen_groups(arguments))
             if arguments.has("--all-extras", "--all-groups"):
                 self.not_read(where, f"the extras and groups of {name} {verb}")
 
@@ -131,9 +134,11 @@ class Installs:
             self.spec.system_packages += [word.text.partition("=")[0] for word in names if "$" not in word.text]
 
     def _add_file(self, lines: RequirementLines, word: Word, where: Location, *, constraint: bool) -> None:
-        file, place = self._find(word.text), replace(where, line=word.line)
+        file = self._find(word.text)
+        place = replace(where, line=word.line)
         if file is None or not file.is_file():
-            self.not_read(place, f"{'-c' if constraint else '-r'} {word.text}")
+            flag = "-c" if constraint else "-r"
+            self.not_read(place, f"{flag} {word.text}")
         elif file.suffix == ".toml":
             self._install_file([word.text], place)
         else:
@@ -148,17 +153,35 @@ class Installs:
         if pin is None:
             self.not_read(place, word.text)
             return
+        project = self._local_project(replace(pin, no_deps=no_deps))
+        if project:
+            spec.pins += project.pins
+            spec.unread += project.unread
+        else:
+            spec.pins.append(pin)
+
+    def _local_project(self, pin: Pin) -> Spec | None:
+        """Reads the project in the folder that the pin names, if there is one."""
         path = local_path(pin)
-        folder = self._find(path) if path else None
-        project = project_in(folder, replace(pin, no_deps=no_deps), self._includes) if folder else None
-        spec.pins += project.pins if project else [pin]
-        spec.unread += project.unread if project else []
+        if not path:
+            return None
+        folder = self._find(path)
+        if not folder:
+            return None
+        return project_in(folder, pin, self._includes)
+
+    def _find_first(self, names: list[str]) -> Path | None:
+        for name in names:
+            file = self._find(name)
+            if file:
+                return file
+        return None
 
     def _install_file(
         self, names: list[str], where: Location, *, reader: Reader | None = None, groups: frozenset[str] = frozenset()
     ) -> None:
         """Installs from the first of these files that is there."""
-        file = next(filter(None, map(self._find, names)), None)
+        file = self._find_first(names)
         if file is None:
             self.not_read(where, names[-1])
             return
@@ -177,4 +200,27 @@ class Installs:
 
 
 def _verb(arguments: Arguments) -> tuple[str, list[Word]]:
-    return (arguments.plain[0].text, arguments.plain[1:]) if arguments.plain else ("", [])
+    """Returns the subcommand, such as `install`, and the plain words after it."""
+    if not arguments.plain:
+        return "", []
+    return arguments.plain[0].text, arguments.plain[1:]
+
+
+def _add_indexes(spec: Spec, arguments: Arguments, variables: dict[str, str]) -> None:
+    """Notes where a pip command looks for packages, by the variables and then by its options."""
+    for variable, flag in _INDEX_VARIABLES.items():
+        for url in variables.get(variable, "").split():
+            add_index_option(spec, flag, url)
+    for option in arguments.options:
+        add_index_option(spec, option.flag, option.value.text)
+    for backend in arguments.values("--torch-backend"):
+        if backend.text != "auto":
+            spec.extra_index_urls.append(public_torch_index(backend.text))
+
+
+def _chosen_groups(arguments: Arguments) -> frozenset[str]:
+    groups = set()
+    for word in arguments.values("--extra", "--extras", "-E", "--group", "--with"):
+        for group in re.split("[ ,]", word.text):
+            groups.add(normalised(group))
+    return frozenset(groups)

@@ -7,28 +7,39 @@ from dataclasses import replace
 from rldoctor.model.findings import Location
 from rldoctor.model.requirements import normalised
 from rldoctor.readers.specs.model import Pin, Spec, all_of, any_of, from_index, pin_of
-from rldoctor.readers.specs.tables import Table, located_pin, optional_string
+from rldoctor.readers.specs.tables import Table, as_list, located_pin, optional_string
 from rldoctor.readers.specs.toml_lines import Lines
 
 _IN_GROUP = re.compile(r"""["']([\w.-]+)["'] in (?:extras|dependency_groups)|extra == ["']([\w.-]+)["']""")
-_ALWAYS, _NEVER = 'os_name != ""', 'os_name == ""'
+_ALWAYS = 'os_name != ""'
+_NEVER = 'os_name == ""'
+_MOST_GROUPS = 50
 
 
 def locked_pin(package: Table, where: Location, *, index: str | None, located: Table) -> Pin | None:
-    """`located` says where the package is, if it is not on an index."""
-    name, version = package["name"], package.get("version")
+    """Returns the pin for a lock file's package. `located` says where the package is, if it is not on an index."""
+    name = package["name"]
+    version = package.get("version")
     pin = pin_of(f"{name}=={version}" if version else name, where)
-    if pin and (source := located_pin(name, located, where)):
+    if pin is None:
+        return None
+    source = located_pin(name, located, where)
+    if source:
         return replace(source, specifier=pin.specifier)
-    return pin and from_index(pin, None if re.search(r"//pypi\.org/", index or "") else index)
+    if re.search(r"//pypi\.org/", index or ""):
+        return pin
+    return from_index(pin, index)
 
 
 def read_pylock(document: Table, lines: Lines) -> Spec:
     spec = Spec(python=optional_string(document.get("requires-python"), "requires-python"), complete=True)
     for position, package in enumerate(document.get("packages", [])):
-        where, vcs = lines.of_entry("packages", position), package.get("vcs", {})
-        located = {"git": vcs["url"], "rev": vcs["commit-id"]} if "url" in vcs else vcs
-        located = located or package.get("directory") or package.get("archive", {})
+        where = lines.of_entry("packages", position)
+        vcs = package.get("vcs", {})
+        if "url" in vcs:
+            located = {"git": vcs["url"], "rev": vcs["commit-id"]}
+        else:
+            located = vcs or package.get("directory") or package.get("archive", {})
         pin = locked_pin(package, where, index=package.get("index"), located=located)
         if pin is None:
             spec.unread.append((where, package["name"]))
@@ -38,28 +49,41 @@ def read_pylock(document: Table, lines: Lines) -> Spec:
 
 
 def _by_group(pin: Pin, marker: str, default_groups: list[str]) -> list[Pin]:
-    """A marker may ask which groups were chosen. Each answer gives a pin whose marker asks only about the machine."""
+    """Returns a pin for each answer, where a marker asks which groups were chosen.
 
-    def when_chosen(chosen: list[str]) -> str:
-        return _IN_GROUP.sub(lambda test: _ALWAYS if (test[1] or test[2]) in chosen else _NEVER, marker)
-
+    The marker of each pin asks only about the machine.
+    """
     groups = list(dict.fromkeys(test[1] or test[2] for test in _IN_GROUP.finditer(marker)))
     if not groups or set(groups) & set(default_groups):
-        return [replace(pin, marker=when_chosen(default_groups))]
-    return [replace(pin, marker=when_chosen([group]), group=normalised(group)) for group in groups[:50]]
+        return [replace(pin, marker=_when_chosen(marker, default_groups))]
+    pins = []
+    for group in groups[:_MOST_GROUPS]:
+        pins.append(replace(pin, marker=_when_chosen(marker, [group]), group=normalised(group)))
+    return pins
+
+
+def _when_chosen(marker: str, chosen: list[str]) -> str:
+    """Returns the marker with each test for a group replaced by one that always holds, or that never does."""
+
+    def answer(test: re.Match[str]) -> str:
+        group = test[1] or test[2]
+        return _ALWAYS if group in chosen else _NEVER
+
+    return _IN_GROUP.sub(answer, marker)
 
 
 def read_poetry_lock(document: Table, lines: Lines) -> Spec:
     from rldoctor.readers.specs.poetry import python_marker, specifier_of
 
-    metadata, packages = document.get("metadata", {}), document["package"]
+    metadata = document.get("metadata", {})
+    packages = document["package"]
     spec = Spec(python=specifier_of(metadata.get("python-versions", "*")) or None, complete=True)
-    asked_with, times_locked = _markers_of_dependents(packages), Counter(package["name"] for package in packages)
+    asked_with = _markers_of_dependents(packages)
+    times_locked = Counter(package["name"] for package in packages)
     for position, package in enumerate(packages):
-        where, source = lines.of_entry("package", position), package.get("source", {})
-        is_index = source.get("type") in (None, "legacy")
-        key = "git" if source.get("type") == "git" else "url"
-        located = {} if is_index else {key: source["url"], "rev": source.get("resolved_reference", "HEAD")}
+        where = lines.of_entry("package", position)
+        source = package.get("source", {})
+        located = _located_by_poetry(source)
         pin = locked_pin(package, where, index=source.get("url"), located=located)
         if pin is None:
             spec.unread.append((where, package["name"]))
@@ -80,13 +104,24 @@ def read_poetry_lock(document: Table, lines: Lines) -> Spec:
     return spec
 
 
+def _located_by_poetry(source: Table) -> Table:
+    """Says where a package is, in the keys that `located_pin` reads. It is empty for a package on an index."""
+    kind = source.get("type")
+    if kind in (None, "legacy"):
+        return {}
+    key = "git" if kind == "git" else "url"
+    return {key: source["url"], "rev": source.get("resolved_reference", "HEAD")}
+
+
 def _markers_of_dependents(packages: list[Table]) -> dict[str, dict[str, None]]:
-    """For each name, the distinct markers under which other packages ask for it."""
+    """Returns, for each name, the distinct markers under which other packages ask for it."""
     markers: dict[str, dict[str, None]] = defaultdict(dict)
     for package in packages:
         needs = package.get("dependencies", {})
-        for name, value in needs.items() if isinstance(needs, dict) else ():
-            for entry in value if isinstance(value, list) else [value]:
+        if not isinstance(needs, dict):
+            continue
+        for name, value in needs.items():
+            for entry in as_list(value):
                 marker = entry.get("markers", "") if isinstance(entry, dict) else ""
                 markers[normalised(name)][_IN_GROUP.sub(_ALWAYS, marker)] = None
     return markers

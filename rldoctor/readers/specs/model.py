@@ -38,6 +38,7 @@ def pin_of(text: str, location: Location) -> Pin | None:
     requirement = parsed(text)
     if requirement is None:
         return None
+    without_marker = text.partition(" ;")[0].partition("; ")[0].strip()
     return Pin(
         normalised(requirement.name),
         str(requirement.specifier).lower(),
@@ -45,19 +46,23 @@ def pin_of(text: str, location: Location) -> Pin | None:
         extras=sorted_extras(map(normalised, requirement.extras)),
         marker=str(requirement.marker or ""),
         url=bool(requirement.url),
-        source=text.partition(" ;")[0].partition("; ")[0].strip() if requirement.url else None,
+        source=without_marker if requirement.url else None,
     )
 
 
 def all_of(*markers: str | None) -> str:
-    """The marker that holds where each of these does."""
+    """Returns the marker that holds where each of these does."""
     present = [marker for marker in markers if marker]
-    return present[0] if len(present) == 1 else " and ".join(f"({marker})" for marker in present)
+    if len(present) == 1:
+        return present[0]
+    return " and ".join(f"({marker})" for marker in present)
 
 
 def any_of(*markers: str) -> str:
-    """The marker that holds where one of these does. An empty one holds everywhere."""
-    return " or ".join(f"({marker})" for marker in markers) if all(markers) else ""
+    """Returns the marker that holds where one of these does. An empty one holds everywhere."""
+    if not all(markers):
+        return ""
+    return " or ".join(f"({marker})" for marker in markers)
 
 
 def index_variant(url: str) -> str | None:
@@ -67,10 +72,12 @@ def index_variant(url: str) -> str | None:
 
 
 def from_index(pin: Pin, url: str | None) -> Pin:
-    """The pin, taken from that index alone."""
+    """Returns the pin, taken from that index alone."""
     if not url or pin.url or pin.conda:
         return pin
-    return replace(pin, index=url, variant=index_variant(url) if pin.name.startswith("torch") else pin.variant)
+    if pin.name.startswith("torch"):
+        return replace(pin, index=url, variant=index_variant(url))
+    return replace(pin, index=url)
 
 
 @dataclass
@@ -109,7 +116,7 @@ class Spec:
 
     @property
     def needed(self) -> list[Pin]:
-        """The pins that a plain install takes. Extras and groups may be alternatives to each other."""
+        """Returns the pins that a plain install takes. Extras and groups may be alternatives to each other."""
         return [pin for pin in self.pins if pin.group is None]
 
     def add(self, line: str, where: Location, group: str | None = None) -> None:
@@ -135,14 +142,20 @@ class Spec:
 
         pip takes the newest release on any index. uv and Poetry stop at the first index that has the package.
         """
-        pytorchs = next(filter(index_variant, [*self.extra_index_urls, *self.find_links]), None)
-        only = None if self.extra_index_urls else self.index_url
-        variant = index_variant(pytorchs or self.index_url or "")
+        torch_index = self._first_torch_index()
+        only_index = None if self.extra_index_urls else self.index_url
+        variant = index_variant(torch_index or self.index_url or "")
         for position, pin in enumerate(self.pins):
             if pin.index or pin.variant or pin.url or pin.conda:
                 continue
             if pin.name.startswith("torch"):
-                index = pytorchs if first_index_wins and pytorchs else only
+                index = torch_index if first_index_wins and torch_index else only_index
                 self.pins[position] = replace(pin, index=index, variant=variant)
-            elif only:
-                self.pins[position] = replace(pin, index=only)
+            elif only_index:
+                self.pins[position] = replace(pin, index=only_index)
+
+    def _first_torch_index(self) -> str | None:
+        for url in [*self.extra_index_urls, *self.find_links]:
+            if index_variant(url):
+                return url
+        return None

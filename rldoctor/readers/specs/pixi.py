@@ -6,7 +6,7 @@ from rldoctor.model.requirements import normalised
 from rldoctor.readers.specs.conda import conda_spec, match_spec
 from rldoctor.readers.specs.model import Spec, from_index
 from rldoctor.readers.specs.pipfile import pin_from_entry
-from rldoctor.readers.specs.tables import Table, strings
+from rldoctor.readers.specs.tables import Table, as_entry, strings
 from rldoctor.readers.specs.toml_lines import Lines
 
 _TARGETS = {
@@ -30,14 +30,16 @@ def read(document: Table, lines: Lines) -> Spec:
 
 
 def add_tables(spec: Spec, pixi: Table, lines: Lines, prefix: str) -> None:
-    """A feature counts as a group, unless the default environment has it."""
+    """Adds what pixi's tables ask for. A feature counts as a group, unless the default environment has it."""
     workspace = pixi.get("workspace") or pixi.get("project", {})
-    spec.channels += [each if isinstance(each, str) else each["channel"] for each in workspace.get("channels", [])]
+    for channel in workspace.get("channels", []):
+        spec.channels.append(channel if isinstance(channel, str) else channel["channel"])
     default = pixi.get("environments", {}).get("default", [])
     always = default.get("features", []) if isinstance(default, dict) else default
     _add_feature(spec, pixi, lines, prefix, None)
     for name, feature in pixi.get("feature", {}).items():
-        _add_feature(spec, feature, lines, f"{prefix}feature.{name}.", None if name in always else normalised(name))
+        group = None if name in always else normalised(name)
+        _add_feature(spec, feature, lines, f"{prefix}feature.{name}.", group)
 
 
 def _add_feature(spec: Spec, feature: Table, lines: Lines, prefix: str, group: str | None) -> None:
@@ -45,7 +47,7 @@ def _add_feature(spec: Spec, feature: Table, lines: Lines, prefix: str, group: s
         options = feature.get("pypi-options", {})
         spec.index_url = options.get("index-url", spec.index_url)
         spec.extra_index_urls += strings(options.get("extra-index-urls", []), "extra-index-urls")
-        spec.find_links += [each.get("url") or each["path"] for each in options.get("find-links", [])]
+        spec.find_links += [link.get("url") or link["path"] for link in options.get("find-links", [])]
     _add_dependencies(spec, feature, lines, prefix, group, "")
     for platform, target in feature.get("target", {}).items():
         marker = _TARGETS.get(platform, 'sys_platform == "other"')
@@ -55,20 +57,23 @@ def _add_feature(spec: Spec, feature: Table, lines: Lines, prefix: str, group: s
 def _add_dependencies(spec: Spec, table: Table, lines: Lines, prefix: str, group: str | None, marker: str) -> None:
     from_conda = []
     for name, value in table.get("dependencies", {}).items():
-        entry, where = {"version": value} if isinstance(value, str) else value, lines.of(name, f"{prefix}dependencies")
-        if found := match_spec(f"{name} {entry.get('version', '*')} {entry.get('build', '')}".strip(), where):
+        entry = as_entry(value)
+        where = lines.of(name, f"{prefix}dependencies")
+        written = f"{name} {entry.get('version', '*')} {entry.get('build', '')}".strip()
+        found = match_spec(written, where)
+        if found:
             from_conda.append(found)
         else:
             spec.unread.append((where, f"{name} = {value}"))
     added = conda_spec(from_conda)
     if added.python and group is None:
-        spec.python, spec.brings_python = added.python, True
+        spec.python = added.python
+        spec.brings_python = True
     for name, value in table.get("pypi-dependencies", {}).items():
-        entry, where = (
-            {"version": value} if isinstance(value, str) else value,
-            lines.of(name, f"{prefix}pypi-dependencies"),
-        )
-        if pin := pin_from_entry(name, entry, where):
+        entry = as_entry(value)
+        where = lines.of(name, f"{prefix}pypi-dependencies")
+        pin = pin_from_entry(name, entry, where)
+        if pin:
             added.pins.append(from_index(pin, entry.get("index")))
         else:
             spec.unread.append((where, f"{name} = {value}"))

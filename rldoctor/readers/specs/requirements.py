@@ -14,6 +14,7 @@ from rldoctor.readers.specs.sources import local_path, project_in, source_pin
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)", re.IGNORECASE | re.DOTALL)
 _BEFORE_OPTION = re.compile(r"\s(?=--[a-z]|-[a-z](?:\s|https?:))")
 _LISTED = re.compile(r"([A-Za-z0-9][\w.-]*)[ \t]+\(?(\d[\w.+!]*)\)?(?:[ \t]+[^;<>=\s].*)?")
+# The heading of `pip list`, pip's own messages, and the fence of a Markdown code block.
 _NOISE = re.compile(r"(?i)package\s+version.*|[- ]+|\[notice\].*|(warning|deprecation|note):.*|```\w*")
 # These change how an install is done, and not which releases it takes.
 _HARMLESS = {
@@ -43,10 +44,13 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
         parts.append(line.removesuffix("\\"))
-        if not line.endswith("\\") and (line or not raw.strip() or len(parts) == 1):
-            if joined := " ".join(parts).strip():
-                yield number - len(parts) + 1, joined
-            parts = []
+        is_only_comment = not line and bool(raw.strip())
+        if line.endswith("\\") or (is_only_comment and len(parts) > 1):
+            continue
+        joined = " ".join(parts).strip()
+        if joined:
+            yield number - len(parts) + 1, joined
+        parts = []
 
 
 class RequirementLines:
@@ -72,11 +76,13 @@ class RequirementLines:
         for part in map(str.strip, _BEFORE_OPTION.split(line)):
             if option := _OPTION.fullmatch(part):
                 self._add_option(option[1], option[2].strip("'\""), where, constraint)
-            elif pin := _listed(part, where) or source_pin(part, where):
+                continue
+            pin = _listed(part, where) or source_pin(part, where)
+            if pin:
                 self._add_pin(replace(pin, constraint=constraint))
             elif part:
                 self.spec.unread.append((where, part))
-                if re.fullmatch(r"[\w.\[\],-]+ ?(=|=>|=<|<>) ?[\d.*]+", part) or re.fullmatch(r"[\w.-]+ ?==", part):
+                if _is_mistyped(part):
                     self.spec.refused.append(where)
 
     def add_file(self, path: Path, where: Location, *, constraint: bool = False) -> None:
@@ -89,9 +95,13 @@ class RequirementLines:
     def _add_option(self, flag: str, value: str, where: Location, constraint: bool) -> None:
         if flag in ("-r", "--requirement", "-c", "--constraint"):
             self._include(value, where, constraint or flag in ("-c", "--constraint"))
-        elif flag in ("-e", "--editable") and (pin := source_pin(value, where, editable=True)):
-            self._add_pin(pin)
-        elif not add_index_option(self.spec, flag, value) and flag not in _HARMLESS:
+            return
+        if flag in ("-e", "--editable"):
+            pin = source_pin(value, where, editable=True)
+            if pin:
+                self._add_pin(pin)
+                return
+        if not add_index_option(self.spec, flag, value) and flag not in _HARMLESS:
             self.spec.unread.append((where, f"{flag} {value}".strip()))
 
     def _add_pin(self, pin: Pin) -> None:
@@ -99,14 +109,25 @@ class RequirementLines:
         if path is None or Path(path).is_absolute():
             self.spec.pins.append(pin)
             return
-        # pip takes a path from the working folder: the file's own, or the one above a folder of such files.
-        here = Path(pin.location.file).absolute().parent
-        folders = [here, here.parent] if "req" in here.name.lower() else [here]
-        project = next(filter(None, (project_in(each / path, pin, self._includes) for each in folders)), None)
-        project = project or Spec(pins=[pin])
+        project = self._project_at(path, pin) or Spec(pins=[pin])
         self.spec.pins += project.pins
         self.spec.unread += project.unread
         self.spec.python = self.spec.python or project.python
+
+    def _project_at(self, path: str, pin: Pin) -> Spec | None:
+        """Reads the project at a relative path, if there is one.
+
+        pip takes a path from the working folder: the file's own, or the one above a folder of such files.
+        """
+        here = Path(pin.location.file).absolute().parent
+        folders = [here]
+        if "req" in here.name.lower():
+            folders.append(here.parent)
+        for folder in folders:
+            project = project_in(folder / path, pin, self._includes)
+            if project:
+                return project
+        return None
 
     def _include(self, name: str, where: Location, constraint: bool) -> None:
         path = Path(where.file).parent / name.replace("\\", "/")
@@ -134,5 +155,16 @@ def add_index_option(spec: Spec, flag: str, value: str) -> bool:
 def _listed(line: str, where: Location) -> Pin | None:
     """Reads a row of `pip list`, or of `conda list` without its heading."""
     row = _LISTED.fullmatch(line)
-    pin = pin_of(f"{'torch' if row[1] == 'pytorch' else row[1]}=={row[2]}", where) if row else None
-    return pin and replace(pin, is_found=True)
+    if not row:
+        return None
+    name = "torch" if row[1] == "pytorch" else row[1]
+    pin = pin_of(f"{name}=={row[2]}", where)
+    if pin is None:
+        return None
+    return replace(pin, is_found=True)
+
+
+def _is_mistyped(requirement: str) -> bool:
+    """Tells whether it has an operator that no installer takes, as in `gym=0.21`, or no version after `==`."""
+    has_wrong_operator = re.fullmatch(r"[\w.\[\],-]+ ?(=|=>|=<|<>) ?[\d.*]+", requirement)
+    return bool(has_wrong_operator or re.fullmatch(r"[\w.-]+ ?==", requirement))

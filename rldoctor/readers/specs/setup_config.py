@@ -23,16 +23,17 @@ def read(text: str, path: Path, includes: Includes) -> Spec:
     spec = Spec(python=config.get("options", "python_requires", fallback=None), name=name and normalised(name))
     lists: dict[str | None, str] = {None: config.get("options", "install_requires", fallback="")}
     if config.has_section("options.extras_require"):
-        lists |= {normalised(extra): value for extra, value in config.items("options.extras_require")}
+        for extra, value in config.items("options.extras_require"):
+            lists[normalised(extra)] = value
     numbers = _line_numbers(text)
     for group, value in lists.items():
-        # A list on one line is parted by semicolons.
-        for line in filter(None, map(str.strip, value.split("\n" if "\n" in value else ";"))):
+        for line in _entries(value):
             where = Location(str(path), numbers.get(line, 1))
             if not line.startswith("file:"):
                 spec.add(line, where, group)
                 continue
-            for file in (path.parent / each.strip() for each in line.removeprefix("file:").split(",")):
+            for file_name in line.removeprefix("file:").split(","):
+                file = path.parent / file_name.strip()
                 if file.is_file():
                     listed = includes.read(file, where, requirements.read_included)
                     spec.pins += [replace(pin, group=group) for pin in listed.pins]
@@ -42,8 +43,14 @@ def read(text: str, path: Path, includes: Includes) -> Spec:
     return spec
 
 
+def _entries(value: str) -> list[str]:
+    """Splits a list into its entries. A list on one line is parted by semicolons."""
+    separator = "\n" if "\n" in value else ";"
+    return [entry.strip() for entry in value.split(separator) if entry.strip()]
+
+
 def _line_numbers(text: str) -> dict[str, int]:
-    """The first line of each value, whether it stands alone or after its key."""
+    """Returns the first line of each value, whether it stands alone or after its key."""
     numbers: dict[str, int] = {}
     for number, line in requirements.logical_lines(text):
         for value in (line, *line.partition("=")[2].split(";")):

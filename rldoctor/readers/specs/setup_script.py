@@ -33,6 +33,28 @@ _MOST_STRINGS = 30
 
 
 def read(text: str, path: Path, includes: Includes) -> Spec:
+    arguments = _setup_arguments(text, path, includes)
+    config = path.with_name("setup.cfg")
+    spec = includes.read(config, Location(str(path), 1)) if config.is_file() else Spec()
+    name = arguments.get("name")
+    if isinstance(name, Text):
+        spec.name = normalised(name.text)
+    python = arguments.get("python_requires")
+    if isinstance(python, Text):
+        spec.python = python.text
+    _add(spec, arguments.get("install_requires", arguments.get("**", [])), path, includes)
+    extras = arguments.get("extras_require")
+    if isinstance(extras, dict):
+        _add_extras(spec, extras, path, includes)
+    project = path.with_name("pyproject.toml")
+    declares_nothing = "install_requires" not in arguments and not spec.pins
+    if declares_nothing and project.is_file() and not includes.is_open(project):
+        return includes.read(project, Location(str(path), 1))
+    return spec
+
+
+def _setup_arguments(text: str, path: Path, includes: Includes) -> dict[str, Value]:
+    """Returns the keyword arguments that the script gives to `setup()`."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # old scripts have invalid escapes
@@ -43,24 +65,16 @@ def read(text: str, path: Path, includes: Includes) -> Spec:
     script.follow(tree.body, is_certain=True)
     if script.arguments is None:
         raise UsageError(f"{path} does not call setup(), so it is not a setup script")
-    config = path.with_name("setup.cfg")
-    spec = includes.read(config, Location(str(path), 1)) if config.is_file() else Spec()
-    if isinstance(name := script.arguments.get("name"), Text):
-        spec.name = normalised(name.text)
-    if isinstance(python := script.arguments.get("python_requires"), Text):
-        spec.python = python.text
-    _add(spec, script.arguments.get("install_requires", script.arguments.get("**", [])), path, includes)
-    extras = script.arguments.get("extras_require")
-    for key, value in extras.items() if isinstance(extras, dict) else ():
+    return script.arguments
+
+
+def _add_extras(spec: Spec, extras: dict[str, Value], path: Path, includes: Includes) -> None:
+    for key, value in extras.items():
         extra, _, marker = key.partition(":")
         listed = Spec()
         _add(listed, value, path, includes)
         group = normalised(extra) or None
         spec.pins += [replace(pin, group=group, marker=all_of(pin.marker, marker)) for pin in listed.pins]
-    project = path.with_name("pyproject.toml")
-    if "install_requires" not in script.arguments and not spec.pins and project.is_file():
-        return spec if includes.is_open(project) else includes.read(project, Location(str(path), 1))
-    return spec
 
 
 def _add(spec: Spec, value: Value, path: Path, includes: Includes) -> None:
@@ -69,27 +83,38 @@ def _add(spec: Spec, value: Value, path: Path, includes: Includes) -> None:
         for _, line in requirements.logical_lines(value.text):
             spec.add(line, Location(str(path), value.line))
     elif isinstance(value, Computed):
-        where, file = Location(str(path), value.line), _file_behind(value, path.parent)
-        listed = includes.read(file, where, requirements.read_included) if file else Spec(unread=[(where, value.code)])
-        spec.pins += listed.pins
-        spec.take_options(listed)
+        where = Location(str(path), value.line)
+        file = _file_behind(value, path.parent)
+        if file:
+            listed = includes.read(file, where, requirements.read_included)
+            spec.pins += listed.pins
+            spec.take_options(listed)
+        else:
+            spec.unread.append((where, value.code))
     else:
-        for each in value.values() if isinstance(value, dict) else value:
-            _add(spec, each, path, includes)
+        members = value.values() if isinstance(value, dict) else value
+        for member in members:
+            _add(spec, member, path, includes)
 
 
 def _file_behind(value: Computed, folder: Path) -> Path | None:
-    """The one requirements file that goes into a value, perhaps joined to the name of its folder."""
-    names = [each for each in value.strings if each.endswith((".txt", ".in"))]
-    paths = (folder / parent / name.lstrip("/") for name in names for parent in ("", *value.strings))
-    return next((path for path in paths if path.is_file()), None) if len(names) == 1 else None
+    """Returns the one requirements file that goes into a value, perhaps joined to the name of its folder."""
+    names = [string for string in value.strings if string.endswith((".txt", ".in"))]
+    if len(names) != 1:
+        return None
+    for parent in ("", *value.strings):
+        path = folder / parent / names[0].lstrip("/")
+        if path.is_file():
+            return path
+    return None
 
 
 class _Script:
     def __init__(self, path: Path, includes: Includes) -> None:
         self.arguments: dict[str, Value] | None = None
         self._names: dict[str, Value] = {}
-        self._path, self._includes = path, includes
+        self._path = path
+        self._includes = includes
 
     def follow(self, statements: list[ast.stmt], *, is_certain: bool) -> None:
         for statement in statements:
@@ -108,9 +133,9 @@ class _Script:
                 case ast.Expr(value) | ast.Return(value) if value:
                     self._value(value)
                 case ast.With(managers, body):
-                    for each in managers:
-                        if each.optional_vars:
-                            self._assign(each.optional_vars, self._computed(each.context_expr), statement, True)
+                    for manager in managers:
+                        if manager.optional_vars:
+                            self._assign(manager.optional_vars, self._computed(manager.context_expr), statement, True)
                     self.follow(body, is_certain=is_certain)
                 case ast.For(target, values, body):
                     self._assign(target, self._computed(values), statement, True)
@@ -123,13 +148,18 @@ class _Script:
                     self._define(name, body, statement)
 
     def _define(self, name: str, body: list[ast.stmt], function: ast.stmt) -> None:
-        """A function stands for the list that it returns, or else for the strings in it."""
+        """Makes a function's name stand for the list that it returns, or else for the strings in it."""
         outside = dict(self._names)
         self.follow(body, is_certain=True)
-        result = self._value(body[-1].value) if isinstance(body[-1], ast.Return) and body[-1].value else None
-        is_plain = isinstance(result, list) and result and all(isinstance(each, Text) for each in result)
+        result = None
+        last = body[-1]
+        if isinstance(last, ast.Return) and last.value:
+            result = self._value(last.value)
         self._names = outside
-        self._names[name] = result if result and is_plain else self._computed(function)
+        if isinstance(result, list) and result and all(isinstance(member, Text) for member in result):
+            self._names[name] = result
+        else:
+            self._names[name] = self._computed(function)
 
     def _assign(self, target: ast.expr, value: Value, statement: ast.stmt, is_certain: bool) -> None:
         if not is_certain:
@@ -137,17 +167,21 @@ class _Script:
         match target:
             case ast.Name(name):
                 self._names[name] = value
-            case ast.Subscript(ast.Name(name), ast.Constant(str(key))) if isinstance(
-                table := self._names.get(name), dict
-            ):
-                table[key] = value
+            case ast.Subscript(ast.Name(name), ast.Constant(str(key))):
+                table = self._names.get(name)
+                if isinstance(table, dict):
+                    table[key] = value
 
     def _extend(self, target: ast.expr, added: ast.expr, statement: ast.stmt, is_certain: bool) -> None:
-        old, new = self._value(target), self._value(added) if is_certain else self._computed(added)
+        old = self._value(target)
+        new = self._value(added) if is_certain else self._computed(added)
         if isinstance(old, dict):
-            old.update(new if isinstance(new, dict) else {})
+            if isinstance(new, dict):
+                old.update(new)
+        elif isinstance(old, list):
+            self._assign(target, [*old, new], statement, True)
         else:
-            self._assign(target, [*old, new] if isinstance(old, list) else [old, new], statement, True)
+            self._assign(target, [old, new], statement, True)
 
     def _value(self, node: ast.expr) -> Value:
         self._includes.count(1, self._path)
@@ -162,14 +196,18 @@ class _Script:
                 return self._value(inner)
             case ast.Name(name) if name in self._names:
                 known = self._names[name]
-                return replace(known, code=name, line=node.lineno) if isinstance(known, Computed) else known
-            case ast.Dict(keys, values):
-                pairs = zip(keys, values, strict=True)
-                return {str(key.value): self._value(value) for key, value in pairs if isinstance(key, ast.Constant)}
-            case ast.Subscript(table, ast.Constant(str(key))) if isinstance(found := self._value(table), dict):
-                return found.get(key) or self._computed(node)
+                if isinstance(known, Computed):
+                    return replace(known, code=name, line=node.lineno)
+                return known
+            case ast.Dict():
+                return self._dictionary(node)
+            case ast.Subscript(table, ast.Constant(str(key))):
+                found = self._value(table)
+                if isinstance(found, dict):
+                    return found.get(key) or self._computed(node)
             case ast.BinOp(left, ast.Add(), right):
-                first, second = self._value(left), self._value(right)
+                first = self._value(left)
+                second = self._value(right)
                 if isinstance(first, Text) and isinstance(second, Text):
                     return Text((first.text + second.text)[:1000], first.line)
                 if isinstance(first, list) or isinstance(second, list):
@@ -178,28 +216,43 @@ class _Script:
                 return self._keywords(keywords)
             case ast.Call(ast.Name("setup") | ast.Attribute(_, "setup"), _, keywords):
                 self.arguments = self._keywords(keywords)
-            case ast.Call(ast.Name(name), [], []) if isinstance(result := self._names.get(name), list):
-                return result
-            case ast.Call(ast.Attribute(inner, "split" | "splitlines" | "strip")) if isinstance(
-                whole := self._value(inner), Text
-            ):
-                return whole
+            case ast.Call(ast.Name(name), [], []):
+                result = self._names.get(name)
+                if isinstance(result, list):
+                    return result
+            case ast.Call(ast.Attribute(inner, "split" | "splitlines" | "strip")):
+                whole = self._value(inner)
+                if isinstance(whole, Text):
+                    return whole
         return self._computed(node)
+
+    def _dictionary(self, node: ast.Dict) -> dict[str, Value]:
+        found: dict[str, Value] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            if isinstance(key, ast.Constant):
+                found[str(key.value)] = self._value(value)
+        return found
 
     def _keywords(self, keywords: list[ast.keyword]) -> dict[str, Value]:
         found: dict[str, Value] = {}
         for keyword in keywords:
             value = self._value(keyword.value)
-            found |= value if keyword.arg is None and isinstance(value, dict) else {keyword.arg or "**": value}
+            if keyword.arg is None and isinstance(value, dict):
+                found |= value
+            else:
+                found[keyword.arg or "**"] = value
         return found
 
     def _computed(self, node: ast.expr | ast.stmt) -> Computed:
         strings: list[str] = []
         for part in ast.walk(node):
-            known = self._names.get(part.id) if isinstance(part, ast.Name) else None
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 strings.append(part.value)
-            elif isinstance(known, Text | Computed):
-                strings += [known.text] if isinstance(known, Text) else known.strings
-        names = [each for each in dict.fromkeys(strings) if len(each) < 100 and each.isprintable()]
+            elif isinstance(part, ast.Name):
+                known = self._names.get(part.id)
+                if isinstance(known, Text):
+                    strings.append(known.text)
+                elif isinstance(known, Computed):
+                    strings += known.strings
+        names = [string for string in dict.fromkeys(strings) if len(string) < 100 and string.isprintable()]
         return Computed(ast.unparse(node)[:200], node.lineno, tuple(names[:_MOST_STRINGS]))

@@ -8,7 +8,7 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")  # ${NAME}, ${NAME:-default} or $NAME
 _MOST_VALUE_CHARACTERS = 10_000  # variables that double each other would fill the memory
 _MOST_LOOP_VALUES = 50
 _SHELLS = ("bash", "sh", "zsh", "dash")
@@ -40,8 +40,9 @@ def expanded(text: str, variables: dict[str, str]) -> str:
 
 
 def commands(script: str, variables: dict[str, str], first_line: int = 1) -> Iterator[ShellCommand]:
-    """Yields them in order. The script's assignments change `variables` as it goes."""
-    return _Script(variables, first_line).commands(_parser().parse(script.encode(errors="replace")).root_node)
+    """Yields the script's commands in order. Its assignments change `variables` as it goes."""
+    tree = _parser().parse(script.encode(errors="replace"))
+    return _Script(variables, first_line).commands(tree.root_node)
 
 
 @cache
@@ -53,9 +54,17 @@ def _source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
+def _heredoc_body(redirect: Node) -> Node | None:
+    for child in redirect.named_children:
+        if child.type == "heredoc_body":
+            return child
+    return None
+
+
 class _Script:
     def __init__(self, variables: dict[str, str], first_line: int) -> None:
-        self._variables, self._first_line = variables, first_line
+        self._variables = variables
+        self._first_line = first_line
         self._in_loop = False
 
     def commands(self, node: Node) -> Iterator[ShellCommand]:
@@ -64,8 +73,7 @@ class _Script:
             if words := self._words(parts):
                 yield ShellCommand(words)
         elif node.type == "variable_assignment":
-            name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-            self._variables[_source(name or node)] = self._text(value)[:_MOST_VALUE_CHARACTERS] if value else ""
+            self._assign(node)
         elif node.type == "list":
             yield from self._list(node)
         elif node.type == "redirected_statement":
@@ -81,18 +89,26 @@ class _Script:
         else:
             yield from self._each(node.named_children)
 
+    def _assign(self, assignment: Node) -> None:
+        name = assignment.child_by_field_name("name")
+        value = assignment.child_by_field_name("value")
+        text = self._text(value) if value else ""
+        self._variables[_source(name or assignment)] = text[:_MOST_VALUE_CHARACTERS]
+
     def _each(self, nodes: list[Node]) -> Iterator[ShellCommand]:
         for node in nodes:
             yield from self.commands(node)
 
     def _uncertain(self, nodes: list[Node]) -> Iterator[ShellCommand]:
-        return (replace(command, is_uncertain=True) for command in self._each(nodes))
+        for command in self._each(nodes):
+            yield replace(command, is_uncertain=True)
 
     def _list(self, node: Node) -> Iterator[ShellCommand]:
-        """`a && b && c` nests to the left, so a long chain is unrolled and not recursed into."""
+        """Yields the commands of `a && b || c`. A chain nests to the left, so it is unrolled, not recursed into."""
         links = []
         while node.type == "list":
-            links.append((any(child.type == "||" for child in node.children), node.named_children[-1]))
+            is_fallback = any(child.type == "||" for child in node.children)
+            links.append((is_fallback, node.named_children[-1]))
             node = node.named_children[0]
         yield from self.commands(node)
         for is_fallback, link in reversed(links):
@@ -100,13 +116,19 @@ class _Script:
                 yield replace(command, is_fallback=True) if is_fallback else command
 
     def _redirected(self, node: Node) -> Iterator[ShellCommand]:
-        """In `pip install a>=1 b`, the shell writes to the file `=1`, and b is still an argument."""
+        """Yields the commands of a statement with redirections, and those of a here-document that a shell is given.
+
+        In `pip install a>=1 b`, the shell writes to the file `=1`, and b is still an argument.
+        """
         found = list(self._each(node.children_by_field_name("body")))
+        if not found:
+            return
         for redirect in node.children_by_field_name("redirect"):
-            if found and (rest := self._words(redirect.children_by_field_name("destination")[1:])):
-                found[-1].words.extend(rest)
-            body = next((child for child in redirect.named_children if child.type == "heredoc_body"), None)
-            if body and found and found[-1].words[0].text.rpartition("/")[2] in _SHELLS:
+            last = found[-1]
+            after_file = redirect.children_by_field_name("destination")[1:]
+            last.words.extend(self._words(after_file))
+            body = _heredoc_body(redirect)
+            if body and last.words[0].text.rpartition("/")[2] in _SHELLS:
                 found += commands(_source(body), self._variables, self._line(body))
         yield from found
 
@@ -114,29 +136,39 @@ class _Script:
         later = [child for child in node.named_children if child.type in ("elif_clause", "else_clause")]
         for position, branch in enumerate([node, *later]):
             parts = [child for child in branch.named_children if child.type not in ("elif_clause", "else_clause")]
-            holds = branch.type == "else_clause" or (self._holds(parts[0]) if parts else None)
+            holds = None
+            if branch.type == "else_clause":
+                holds = True
+            elif parts:
+                holds = self._holds(parts[0])
             if holds is None:
                 yield from self._uncertain([*parts, *later[position:]])
-            elif holds:
+                return
+            if holds:
                 yield from self._each(parts)
-            if holds is not False:
                 return
 
     def _holds(self, condition: Node) -> bool | None:
-        """Only tests on strings whose values are known are worked out."""
+        """Tells whether a test on strings whose values are known holds. It returns None for any other condition."""
         if condition.type != "test_command" or len(condition.named_children) != 1:
             return None
         parts = [self._text(part) for part in condition.named_children[0].children]
         if any("$" in part or "*" in part for part in parts):
             return None
-        if len(parts) == 3 and parts[1] in ("=", "==", "!=", "-eq", "-ne"):
-            return (parts[0] == parts[2]) == (parts[1] not in ("!=", "-ne"))
-        if len(parts) == 2 and parts[0] in ("-n", "-z"):
-            return bool(parts[1]) == (parts[0] == "-n")
+        match parts:
+            case [left, "=" | "==" | "-eq", right]:
+                return left == right
+            case [left, "!=" | "-ne", right]:
+                return left != right
+            case ["-n", string]:
+                return bool(string)
+            case ["-z", string]:
+                return not string
         return None
 
     def _loop(self, node: Node) -> Iterator[ShellCommand]:
-        variable, body = node.child_by_field_name("variable"), node.children_by_field_name("body")
+        variable = node.child_by_field_name("variable")
+        body = node.children_by_field_name("body")
         values = self._words(node.children_by_field_name("value"))
         if not variable or self._in_loop or not 0 < len(values) <= _MOST_LOOP_VALUES:
             yield from self._uncertain(body)
@@ -152,7 +184,10 @@ class _Script:
         for node in nodes:
             text = self._text(node)
             is_split = node.type in ("simple_expansion", "expansion", "command_name") and "$" not in text
-            words += [Word(part, self._line(node)) for part in (text.split() if is_split else [text]) if part]
+            if is_split:
+                words += [Word(part, self._line(node)) for part in text.split()]
+            elif text:
+                words.append(Word(text, self._line(node)))
         return words
 
     def _text(self, node: Node) -> str:

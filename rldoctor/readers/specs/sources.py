@@ -21,51 +21,72 @@ def source_pin(line: str, where: Location, *, editable: bool = False) -> Pin | N
     """Reads a requirement in any form that pip takes. Only a wheel's name tells its version."""
     if len(line) > MOST_REQUIREMENT_CHARACTERS:
         return None
-    named = pin_of(line, where) if " @" in line or not (_REMOTE.match(line) or _LOCAL.match(line)) else None
-    if named and not named.url and not editable:
-        return named
-    if not (named and named.url):
-        if not (editable or _REMOTE.match(line) or _LOCAL.match(line)):
+    is_address = bool(_REMOTE.match(line) or _LOCAL.match(line))
+    pin = None
+    if " @" in line or not is_address:
+        pin = pin_of(line, where)
+    if pin and not pin.url and not editable:
+        return pin
+    if not (pin and pin.url):
+        if not (editable or is_address):
             return None
-        named = _unnamed(line, where)
-    wheel = _WHEEL.search(unquote(named.source or ""))
-    if wheel and (release := pin_of(f"{wheel[1]}=={wheel[2]}", where)):
-        named = replace(named, name=release.name, specifier=release.specifier)
-    return replace(named, editable=editable)
+        pin = _unnamed(line, where)
+    wheel = _WHEEL.search(unquote(pin.source or ""))
+    if wheel:
+        release = pin_of(f"{wheel[1]}=={wheel[2]}", where)
+        if release:
+            pin = replace(pin, name=release.name, specifier=release.specifier)
+    return replace(pin, editable=editable)
 
 
 def _unnamed(line: str, where: Location) -> Pin:
-    source, _, marker = (part.strip() for part in line.partition("; "))
-    extras = re.search(r"\[([\w, .-]*)\]$", source)
-    address = source[: extras.start()] if extras else source
-    if egg := re.search(r"[#&]egg=([\w.-]+)", address):
-        guess = egg[1]
-    else:
-        path = re.split(r"[#?]|\.git\b|/(?:archive|tarball|zipball)/|(?<!git)@", address)[0]
-        guess = re.split(r"-\d|\.tar|\.zip", path.replace("\\", "/").rstrip("/.").rpartition("/")[2])[0]
-    name = normalised(guess)
-    return Pin(
-        name if is_valid_name(name) else "local-project",
-        "",
-        location=where,
-        extras=sorted_extras(normalised(extra.strip()) for extra in extras[1].split(",")) if extras else (),
-        marker=marker,
-        url=True,
-        source=source,
-    )
+    """Reads a bare URL or path, which may be followed by extras and a marker."""
+    source, _, marker = line.partition("; ")
+    source = source.strip()
+    address = source
+    extras: tuple[str, ...] = ()
+    brackets = re.search(r"\[([\w, .-]*)\]$", source)
+    if brackets:
+        address = source[: brackets.start()]
+        extras = sorted_extras(normalised(extra.strip()) for extra in brackets[1].split(","))
+    name = normalised(_guess_name(address))
+    if not is_valid_name(name):
+        name = "local-project"
+    return Pin(name, "", location=where, extras=extras, marker=marker.strip(), url=True, source=source)
+
+
+def _guess_name(address: str) -> str:
+    """Returns the name after `egg=`, or else the last part of the path without its version and suffix."""
+    egg = re.search(r"[#&]egg=([\w.-]+)", address)
+    if egg:
+        return egg[1]
+    path = re.split(r"[#?]|\.git\b|/(?:archive|tarball|zipball)/|(?<!git)@", address)[0]
+    last_part = path.replace("\\", "/").rstrip("/.").rpartition("/")[2]
+    return re.split(r"-\d|\.tar|\.zip", last_part)[0]
 
 
 def local_path(pin: Pin) -> str | None:
-    """The folder or file that a pin names, if it is not at a remote address."""
+    """Returns the folder or file that a pin names, if it is not at a remote address."""
+    # This drops `name @` from the start, and the extras and the fragment from the end.
     address = re.sub(r"^[\w.-]+(\[.*?\])? ?@ ?(?=file:|[./])|\[[\w, .-]*\]$|#.*", "", pin.source or "")
     if address.startswith("file:"):
         return unquote(re.sub(r"^file:(//)?", "", address))
-    return None if not address or "://" in address or _REMOTE.match(address) else address.replace("\\", "/")
+    if not address or "://" in address or _REMOTE.match(address):
+        return None
+    return address.replace("\\", "/")
+
+
+def first_file(folder: Path, names: tuple[str, ...]) -> Path | None:
+    """Returns the first of these files that the folder holds."""
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    return None
 
 
 def project_in(folder: Path, pin: Pin, includes: Includes) -> Spec | None:
-    """What installing the project in a folder installs, with the pin's extras: itself and what it requires."""
-    file = next((folder / name for name in PROJECT_FILES if (folder / name).is_file()), None)
+    """Returns what installing the project in a folder installs, with the pin's extras: itself and what it requires."""
+    file = first_file(folder, PROJECT_FILES)
     if file is None:
         return None
     if any(includes.is_open(folder / name) for name in PROJECT_FILES):
@@ -74,18 +95,20 @@ def project_in(folder: Path, pin: Pin, includes: Includes) -> Spec | None:
         project = includes.read(file, pin.location)
     except UsageError as error:
         return Spec(pins=[pin], unread=[(pin.location, str(error))])
-    itself = replace(pin, name=project.name or pin.name, is_followed=True)
-    needs = [] if pin.no_deps else with_groups(project, frozenset(pin.extras))
-    needs = [replace(need, marker=all_of(pin.marker, need.marker), group=pin.group) for need in needs]
-    return Spec(pins=[itself, *needs], unread=project.unread, python=project.python)
+    pins = [replace(pin, name=project.name or pin.name, is_followed=True)]
+    if not pin.no_deps:
+        for need in with_groups(project, frozenset(pin.extras)):
+            pins.append(replace(need, marker=all_of(pin.marker, need.marker), group=pin.group))
+    return Spec(pins=pins, unread=project.unread, python=project.python)
 
 
 def with_groups(project: Spec, groups: frozenset[str]) -> list[Pin]:
-    """The pins of an install with these extras or groups, which may name the project's other extras in turn."""
+    """Returns the pins of an install with these extras or groups, which may name the project's other extras in turn."""
     by_group: dict[str | None, list[Pin]] = {}
     for pin in project.pins:
         by_group.setdefault(pin.group, []).append(pin)
-    chosen, pending = [], [*sorted(groups), None]
+    chosen = []
+    pending = [*sorted(groups), None]
     while pending:
         for pin in by_group.pop(pending.pop(), []):
             if pin.name == project.name and not pin.conda:

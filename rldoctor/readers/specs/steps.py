@@ -16,13 +16,19 @@ class Installed:
 
     @property
     def pins(self) -> list[Pin]:
-        return [*(pin for pins in self._by_name.values() for pin in pins), *self._constraints]
+        installed = []
+        for pins in self._by_name.values():
+            installed += pins
+        return installed + self._constraints
 
     def install(self, pins: list[Pin], *, upgrade: bool = False) -> None:
         wanted: dict[str, list[Pin]] = {}
         for pin in pins:
             placed = replace(pin, step=self._step + pin.step)
-            (self._constraints if pin.constraint else wanted.setdefault(pin.name, [])).append(placed)
+            if pin.constraint:
+                self._constraints.append(placed)
+            else:
+                wanted.setdefault(pin.name, []).append(placed)
         for name, new in wanted.items():
             old = self._by_name.get(name, [])
             if old and not upgrade and all(_is_met(pin, old[0]) for pin in new):
@@ -39,7 +45,7 @@ class Installed:
 
 
 def _is_met(wanted: Pin, present: Pin) -> bool:
-    """An installer leaves alone a package that already meets the requirement."""
+    """Tells whether a package already meets the requirement, in which case an installer leaves it alone."""
     if wanted.url:
         return False
     if present.version:

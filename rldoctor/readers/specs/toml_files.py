@@ -13,13 +13,15 @@ from rldoctor.readers.specs.toml_lines import Lines
 
 
 def read(text: str, path: Path, includes: Includes) -> Spec:
-    document, lines = parse_toml(text, path), Lines(text, path)
+    document = parse_toml(text, path)
+    lines = Lines(text, path)
     with expected_layout(path):
         if isinstance(document.get("packages"), list) or "lock-version" in document:
             return locks.read_pylock(document, lines)
         if isinstance(document.get("package"), list):
-            is_uvs = "version" in document and "metadata" not in document
-            return uv_lock.read(document, lines) if is_uvs else locks.read_poetry_lock(document, lines)
+            if "version" in document and "metadata" not in document:
+                return uv_lock.read(document, lines)
+            return locks.read_poetry_lock(document, lines)
         if document.keys() & {"packages", "dev-packages"}:
             return pipfile.read(document, lines)
         if path.name == "pixi.toml" or "channels" in (document.get("workspace") or document.get("project", {})):
@@ -31,7 +33,7 @@ def read(text: str, path: Path, includes: Includes) -> Spec:
 
 @contextmanager
 def expected_layout(path: Path) -> Iterator[None]:
-    """The readers take each value to be of its format's type. One that is not ends here."""
+    """Turns a value of the wrong type into a UsageError, since the readers take each to be of its format's type."""
     try:
         yield
     except (TypeError, AttributeError, KeyError, ValueError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rldoctor.model.findings import Location
 
 _HEADER = re.compile(r"\s*\[\[?\s*([\w.\"' -]+?)\s*\]\]?\s*(?:#.*)?")
+# A string in double quotes, one in single quotes, a bare key at the start of the line, or a comment.
 _TOKEN = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|^\s*([\w-]+)|#.*""")
 
 
@@ -34,10 +35,13 @@ class Lines:
     def of_entry(self, table: str, position: int) -> Location:
         """Finds the first key of an entry in an array of tables, such as a lock file's [[package]]."""
         starts = self._headers.get(table, [])
-        return Location(self._path, starts[position] + 1 if position < len(starts) else 1)
+        if position < len(starts):
+            return Location(self._path, starts[position] + 1)
+        return Location(self._path, 1)
 
 
 def _words(line: str) -> Iterator[str]:
     for token in _TOKEN.finditer(line[:2000]):
-        if word := token[1] or token[2] or token[3]:
+        word = token[1] or token[2] or token[3]
+        if word:
             yield word.replace('\\"', '"')

@@ -32,22 +32,26 @@ def _environment(top: dict[str, yaml.Node], path: Path, includes: Includes) -> S
     dependencies = top["dependencies"]
     if isinstance(dependencies, yaml.MappingNode) or text(dependencies):
         raise UsageError(f"`dependencies` in {path} must be a list")
-    pip, from_conda = RequirementLines(includes), []
+    pip = RequirementLines(includes)
+    from_conda = []
     for node in items(dependencies):
         where = location(node, path)
         if "pip" in mapping(node):
             lines = mapping(node)["pip"]
             for line in items(lines) or [lines]:
-                pip.add_line(text(line) if isinstance(line, yaml.ScalarNode) else _describe(line), location(line, path))
+                written = text(line) if isinstance(line, yaml.ScalarNode) else _describe(line)
+                pip.add_line(written, location(line, path))
         elif found := match_spec(text(node), where):
             from_conda.append(found)
         else:
             pip.spec.unread.append((where, text(node) or _describe(node)))
-    spec, installed = conda_spec(from_conda), Installed()
+    spec = conda_spec(from_conda)
+    installed = Installed()
     # conda runs pip after its own install, so pip's pins replace conda's.
     installed.install(spec.pins)
     installed.install(pip.finish().pins)
-    spec.pins, spec.channels = installed.pins, [text(channel) for channel in items(top.get("channels"))]
+    spec.pins = installed.pins
+    spec.channels = [text(channel) for channel in items(top.get("channels"))]
     spec.take_options(pip.spec)
     spec.brings_python = True
     return spec
@@ -55,12 +59,14 @@ def _environment(top: dict[str, yaml.Node], path: Path, includes: Includes) -> S
 
 def _pixi_lock(top: dict[str, yaml.Node], path: Path) -> Spec:
     """Read the default environment for Linux on x86-64, or else for the first platform that is locked."""
-    environments = mapping(top["environments"])
-    platforms = mapping(mapping(environments.get("default") or next(iter(environments.values()), None)).get("packages"))
+    environment = mapping(_named_or_first(mapping(top["environments"]), "default"))
+    platforms = mapping(environment.get("packages"))
     releases = {text(mapping(node).get("pypi")): mapping(node) for node in items(top["packages"])}
-    from_conda, from_pypi = [], Spec()
-    for node in items(platforms.get("linux-64") or next(iter(platforms.values()), None)):
-        entry, where = mapping(node), location(node, path)
+    from_conda = []
+    from_pypi = Spec()
+    for node in items(_named_or_first(platforms, "linux-64")):
+        entry = mapping(node)
+        where = location(node, path)
         release = releases.get(text(entry.get("pypi")), {})
         if found := match_spec(text(entry.get("conda")), where):
             from_conda.append(found)
@@ -68,8 +74,13 @@ def _pixi_lock(top: dict[str, yaml.Node], path: Path) -> Spec:
             from_pypi.add(f"{text(release.get('name'))}=={text(release.get('version'))}", where)
     spec = conda_spec(from_conda)
     spec.pins += from_pypi.pins
-    spec.unread, spec.complete = from_pypi.unread, True
+    spec.unread = from_pypi.unread
+    spec.complete = True
     return spec
+
+
+def _named_or_first(nodes: dict[str, yaml.Node], name: str) -> yaml.Node | None:
+    return nodes.get(name) or next(iter(nodes.values()), None)
 
 
 def _describe(node: yaml.Node) -> str:

@@ -7,7 +7,8 @@ import yaml
 from rldoctor.base.errors import UsageError
 from rldoctor.model.findings import Location
 
-MOST_CHARACTERS, MOST_NODES = 1_000_000, 200_000
+MOST_CHARACTERS = 1_000_000
+MOST_NODES = 200_000
 
 
 def parse_yaml(source: str, path: Path) -> yaml.Node | None:
@@ -22,18 +23,31 @@ def parse_yaml(source: str, path: Path) -> yaml.Node | None:
 
 
 def _check_expanded_size(root: yaml.Node | None, path: Path) -> None:
-    """A few aliases can stand for billions of nodes, so each is counted as often as it is used."""
-    pending, nodes, characters = [root], 1, 0
+    """Refuses a document that is too large with its aliases expanded.
+
+    A few aliases can stand for billions of nodes, so each is counted as often as it is used.
+    """
+    pending = [root]
+    nodes = 1
+    characters = 0
     while pending:
         node = pending.pop()
-        children = (
-            [child for pair in node.value for child in pair] if isinstance(node, yaml.MappingNode) else items(node)
-        )
-        nodes, characters = nodes + len(children), characters + len(text(node))
+        children = _children(node)
+        nodes += len(children)
+        characters += len(text(node))
         if nodes > MOST_NODES or characters > MOST_CHARACTERS:
             limits = f"{MOST_NODES:,} values or {MOST_CHARACTERS / 1e6:g} MB"
             raise UsageError(f"{path}, with its aliases expanded, passes the limit of {limits}")
         pending += children
+
+
+def _children(node: yaml.Node | None) -> list[yaml.Node]:
+    if not isinstance(node, yaml.MappingNode):
+        return items(node)
+    children = []
+    for key, value in node.value:
+        children += [key, value]
+    return children
 
 
 def mapping(node: yaml.Node | None) -> dict[str, yaml.Node]:
