@@ -14,11 +14,15 @@ _USUAL_NAMES = re.compile(r"\.?(v|virtual|conda[-_]?)?env([-_.\d][\w.-]*)?|[\w.-
 
 
 def find_environments(folder: Path, manager: Manager | None) -> list[str]:
-    """The manager's own comes first, then .venv, then the others by name."""
+    """Returns the project's environments: the manager's own first, then .venv, then the others by name."""
     beside = [folder / name for name in names_in(str(folder)) if _USUAL_NAMES.fullmatch(name)]
     beside.sort(key=lambda path: (path.name != ".venv", path.name != "venv"))
-    kept = list(_KEPT_BY[manager](folder)) if manager in _KEPT_BY else []
-    return list(dict.fromkeys(str(path) for path in [*kept, *beside] if _is_environment(path)))
+    candidates: list[Path] = []
+    if manager in _KEPT_BY:
+        candidates += _KEPT_BY[manager](folder)
+    candidates += beside
+    environments = [str(path) for path in candidates if _is_environment(path)]
+    return list(dict.fromkeys(environments))
 
 
 def _is_environment(path: Path) -> bool:
@@ -40,45 +44,67 @@ def _of_pixi(folder: Path) -> Iterator[Path]:
 
 
 def _of_poetry(folder: Path) -> Iterator[Path]:
-    """Poetry names an environment NAME-DIGEST-pyX.Y, from a digest of the project's path."""
+    """Yields Poetry's environments, which it names NAME-DIGEST-pyX.Y from a digest of the project's path."""
     import base64
     import hashlib
 
-    import platformdirs
-
     digest = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(folder)))).digest()
-    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry", appauthor=False)
-    settings = os.environ.get("POETRY_CONFIG_DIR") or platformdirs.user_config_dir("pypoetry", False, roaming=True)
-    texts = peek(folder / "poetry.toml") + peek(Path(settings, "config.toml"))
-    chosen = re.search(r"""^\[virtualenvs\][^[]*?^path *= *["'](.+)["']""", texts, re.MULTILINE)
-    place = os.environ.get("POETRY_VIRTUALENVS_PATH") or (chosen[1] if chosen else "{cache-dir}/virtualenvs")
-    home = Path(os.path.expanduser(place.replace("{cache-dir}", cache)))
+    home = _poetry_home(folder)
     mark = f"-{base64.urlsafe_b64encode(digest).decode()[:8]}"
     # `poetry env use` notes there which one is active.
     active = re.search(rf'{re.escape(mark)}"?\]\s+minor *= *"([\d.]+)"', peek(home / "envs.toml"))
     yield folder / ".venv"
     own = [path for path in reversed(_inside(home)) if f"{mark}-py" in path.name]
-    yield from sorted(own, key=lambda path: not (active and path.name.endswith(f"-py{active[1]}")))
+    if active:
+        active_suffix = f"-py{active[1]}"
+        own.sort(key=lambda path: not path.name.endswith(active_suffix))
+    yield from own
+
+
+def _poetry_home(folder: Path) -> Path:
+    """Returns the folder in which Poetry keeps its environments, by its variables and settings."""
+    import platformdirs
+
+    cache = os.environ.get("POETRY_CACHE_DIR") or platformdirs.user_cache_dir("pypoetry", appauthor=False)
+    settings = os.environ.get("POETRY_CONFIG_DIR") or platformdirs.user_config_dir("pypoetry", False, roaming=True)
+    texts = peek(folder / "poetry.toml") + peek(Path(settings, "config.toml"))
+    chosen = re.search(r"""^\[virtualenvs\][^[]*?^path *= *["'](.+)["']""", texts, re.MULTILINE)
+    configured = chosen[1] if chosen else "{cache-dir}/virtualenvs"
+    place = os.environ.get("POETRY_VIRTUALENVS_PATH") or configured
+    return Path(os.path.expanduser(place.replace("{cache-dir}", cache)))
 
 
 def _of_pipenv(folder: Path) -> Iterator[Path]:
-    """Pipenv writes the project's path into the environment."""
+    """Yields Pipenv's environments, into which it writes the project's path."""
     yield folder / ".venv"
-    for home in filter(None, [os.environ.get("WORKON_HOME"), "~/.local/share/virtualenvs", "~/.virtualenvs"]):
-        paths = _inside(Path(os.path.expanduser(home)))
-        yield from (path for path in paths if peek(path / ".project").strip() == os.path.realpath(folder))
+    for home in (os.environ.get("WORKON_HOME"), "~/.local/share/virtualenvs", "~/.virtualenvs"):
+        if not home:
+            continue
+        for path in _inside(Path(os.path.expanduser(home))):
+            if peek(path / ".project").strip() == os.path.realpath(folder):
+                yield path
 
 
 def _of_conda(folder: Path) -> Iterator[Path]:
-    """conda and mamba list every environment that they make in ~/.conda/environments.txt."""
-    texts = (peek(path) for path in _inside(folder) if is_conda_file(path))
-    names = [name for text in texts for name in re.findall(r"""^\ufeff?name:\s*['"]?([\w.-]+)""", text, re.MULTILINE)]
+    """Yields the places of the environments that the project's conda files name.
+
+    conda and mamba list every environment that they make in ~/.conda/environments.txt.
+    """
+    names = []
+    for path in _inside(folder):
+        if is_conda_file(path):
+            names += re.findall(r"""^\ufeff?name:\s*['"]?([\w.-]+)""", peek(path), re.MULTILINE)
     listed = [Path(line) for line in peek(os.path.expanduser("~/.conda/environments.txt")).splitlines()]
-    homes = os.environ.get("CONDA_ENVS_PATH", "").split(os.pathsep)
-    homes += [os.path.join(root, "envs") for root in [os.environ.get("MAMBA_ROOT_PREFIX")] if root]
+    homes = [home for home in os.environ.get("CONDA_ENVS_PATH", "").split(os.pathsep) if home]
+    mamba_root = os.environ.get("MAMBA_ROOT_PREFIX")
+    if mamba_root:
+        homes.append(os.path.join(mamba_root, "envs"))
     for name in names:
-        yield from (Path(home, name) for home in homes if home)
-        yield from (path for path in listed if path.name == name)
+        for home in homes:
+            yield Path(home, name)
+        for path in listed:
+            if path.name == name:
+                yield path
 
 
 _KEPT_BY: dict[Manager | None, Callable[[Path], Iterator[Path]]] = {

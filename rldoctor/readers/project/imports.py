@@ -32,19 +32,30 @@ class Code:
 def read_code(folder: Path, command: Sequence[str] = ()) -> Code:
     layout = Layout(folder)
     starts = layout.entry_points(command)
-    walk = _Walk(layout, [*dict.fromkeys(file.parent for file in starts if file.name != "__init__.py")])
+    scripts = [file for file in starts if file.name != "__init__.py"]
+    script_folders = list(dict.fromkeys(file.parent for file in scripts))
+
+    walk = _Walk(layout, script_folders)
     walk.follow(starts, "required")
     packages = [file.parent.name for file in layout.packages() if file in walk.read]
     walk.follow(walk.postponed, "deferred")
     loaded = dict(walk.read)
     walk.follow([file for file in layout.files if not is_aside(file)], "elsewhere")
+
     foreign = list(walk.imports.values())
-    imports = [each for each in foreign if not _left_python(each.top)]
-    if program := _python_program(command):
+    imports = [imported for imported in foreign if not _left_python(imported.top)]
+    program = _python_program(command)
+    if program:
         imports.append(Import(program, "--run", 0))
-    scripts = [file for file in starts if file.name != "__init__.py"][:_MOST_COMMANDS]
-    commands = [shlex.join(["python", str(file)] if file.suffix == ".py" else [str(file)]) for file in scripts]
-    return Code(imports, _ceilings(loaded if starts else walk.read, foreign), packages, commands, layout.complete)
+    commands = [_command_for(file) for file in scripts[:_MOST_COMMANDS]]
+    ceilings = _ceilings(loaded if starts else walk.read, foreign)
+    return Code(imports, ceilings, packages, commands, layout.complete)
+
+
+def _command_for(script: File) -> str:
+    if script.suffix == ".py":
+        return shlex.join(["python", str(script)])
+    return shlex.quote(str(script))
 
 
 def _python_program(command: Sequence[str]) -> str | None:
@@ -56,12 +67,15 @@ def _python_program(command: Sequence[str]) -> str | None:
     if not name.isidentifier() or name.startswith("python") or name in _SHELLS_OWN:
         return None
     found = shutil.which(words[0])
-    return name if not found or re.match(r"#!.*python", peek(found, 200)) else None
+    if found and not re.match(r"#!.*python", peek(found, 200)):
+        return None
+    return name
 
 
 class _Walk:
     def __init__(self, layout: Layout, script_folders: list[File]) -> None:
-        self._layout, self._script_folders = layout, script_folders
+        self._layout = layout
+        self._script_folders = script_folders
         self.read: dict[File, SourceFile] = {}
         self.imports: dict[str, Import] = {}
         self.postponed: list[File] = []
@@ -84,50 +98,72 @@ class _Walk:
                     pending += own
 
     def _own_files(self, statement: ImportStatement, importer: File) -> list[File] | None:
-        """The project's files that a statement loads. None if it asks for another's module."""
+        """Returns the project's files that a statement loads, or None if it asks for another's module."""
         modules = [f"{statement.module}.{name}".strip(".") for name in statement.names] or [statement.module]
         if statement.level:
+            # Each dot goes up one folder, but no further than the project's own.
             package = list(importer.parents)[: statement.level][-1:]
-            return [file for module in modules for file in self._layout.find(module, package) or []]
+            return _joined([self._layout.find(module, package) for module in modules])
         if statement.module.partition(".")[0] in _STANDARD:
             return []
+        roots = self._layout.roots
         # A package's own gym.py or jax/ does not hide the library from the code that is inside the package.
-        beside = [] if distribution_of(statement.module) else self._script_folders
-        found = [self._layout.find(module, [*beside, *self._layout.roots]) for module in modules]
+        if not distribution_of(statement.module):
+            roots = self._script_folders + roots
+        found = [self._layout.find(module, roots) for module in modules]
         if found[0] is None:
             found = [self._layout.find_anywhere(module, importer) for module in modules]
-        return None if found[0] is None else [file for files in found for file in files or []]
+        if found[0] is None:
+            return None
+        return _joined(found)
 
     def _note(self, statement: ImportStatement, file: File, reach: Reach) -> None:
-        # `from google import protobuf` names its distribution only with both words.
-        longer = (f"{statement.module}.{name}" for name in statement.names)
-        usual = distribution_of(statement.module)
-        module = next((each for each in longer if distribution_of(each) != usual), statement.module)
+        module = _distinguishing_module(statement)
         if module not in self.imports or (reach == "required" and self.imports[module].reach != reach):
             self.imports[module] = Import(module, str(file), statement.line, reach)
 
 
+def _joined(found: list[list[File] | None]) -> list[File]:
+    joined = []
+    for files in found:
+        joined += files or []
+    return joined
+
+
+def _distinguishing_module(statement: ImportStatement) -> str:
+    """Returns the module that tells the distribution. `from google import protobuf` does so only with both words."""
+    usual = distribution_of(statement.module)
+    for name in statement.names:
+        longer = f"{statement.module}.{name}"
+        if distribution_of(longer) != usual:
+            return longer
+    return statement.module
+
+
 def _left_python(module: str) -> bool:
-    """Whether it is in the standard library of older Pythons than the one that runs rldoctor."""
+    """Tells whether the module is in the standard library of older Pythons than the one that runs rldoctor."""
     row = removed_name(module)
     return row is not None and row.package == "python"
 
 
 def _ceilings(sources: dict[File, SourceFile], imports: list[Import]) -> list[Ceiling]:
-    """The lowest for each package."""
+    """Returns the lowest ceiling for each package."""
     lowest: dict[str, Ceiling] = {}
-    for each in sorted(_removed(sources, imports), key=lambda each: numbers(each.removed_in)):
-        lowest.setdefault(each.package, each)
+    for ceiling in sorted(_removed(sources, imports), key=lambda ceiling: numbers(ceiling.removed_in)):
+        lowest.setdefault(ceiling.package, ceiling)
     return list(lowest.values())
 
 
 def _removed(sources: dict[File, SourceFile], imports: list[Import]) -> Iterator[Ceiling]:
-    uses_old_gym = any(each.top == "gym" and each.reach != "elsewhere" for each in imports)
-    uses_old_gym = uses_old_gym and not any(NEW_STEP in source.names for source in sources.values())
-    foreign = {each.top for each in imports} | _STANDARD  # the project may have a parser.py of its own
+    """Yields a ceiling for each use of something that a later release removed."""
+    uses_gym = any(imported.top == "gym" and imported.reach != "elsewhere" for imported in imports)
+    uses_old_gym = uses_gym and not any(NEW_STEP in source.names for source in sources.values())
+    foreign = {imported.top for imported in imports} | _STANDARD  # the project may have a parser.py of its own
     for file, source in sources.items():
         for name, line in source.names.items():
             if name == OLD_STEP and uses_old_gym:
                 yield Ceiling("gym", _GYMS_NEW_STEP, name, str(file), line)
-            elif name.partition(".")[0] in foreign and (row := removed_name(name)) and not row.restored_in:
-                yield Ceiling(row.package, row.removed_in, row.name, str(file), line)
+            elif name.partition(".")[0] in foreign:
+                row = removed_name(name)
+                if row and not row.restored_in:
+                    yield Ceiling(row.package, row.removed_in, row.name, str(file), line)

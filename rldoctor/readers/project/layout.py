@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 from rldoctor.base.text.reading import peek
 from rldoctor.matrices.lookup import distribution_of
 
-MOST_FILES, MOST_FOLDERS, MOST_DEPTH = 3000, 3000, 8
+MOST_FILES = 3000
+MOST_FOLDERS = 3000
+MOST_DEPTH = 8
 _NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "build", "dist", "wandb"}
 _ASIDE = re.compile(
     r"(tests?|testing|examples?|demos?|docs?|tutorials?|notebooks?|benchmarks?|third_party|setup|conftest|noxfile)"
@@ -20,23 +22,25 @@ File = PurePosixPath  # relative to the project's folder
 
 
 def is_aside(file: File) -> bool:
-    """Whether it is a test, an example or a part of the packaging."""
+    """Tells whether the file is a test, an example or a part of the packaging."""
     return any(_ASIDE.fullmatch(part) for part in file.with_suffix("").parts)
 
 
 class Layout:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.complete = folder, True
+        self.folder = folder
+        self.complete = True
         self.files = self._walk()
         self._known = set(self.files)
-        self._folders = {parent for file in self.files for parent in file.parents}
-        self.roots = [
-            File(),
-            *([File("src")] if File("src") in self._folders and not self._is_package(File("src")) else []),
-        ]
+        self._folders: set[File] = set()
+        for file in self.files:
+            self._folders.update(file.parents)
+        self.roots = [File()]
+        if File("src") in self._folders and not self._is_package(File("src")):
+            self.roots.append(File("src"))
 
     def _walk(self) -> list[File]:
-        """Shallow files first, so that the limits cut off what matters least. A home folder is not entered."""
+        """Lists the files, shallow ones first so that the limits cut what matters least. It enters no home folder."""
         is_home = self.folder.resolve() in (Path.home().resolve(), *Path.home().resolve().parents)
         files: list[File] = []
         pending = [File()]
@@ -50,9 +54,9 @@ class Layout:
                 continue
             if place.parts and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
                 continue
-            files += [
-                place / entry.name for entry in entries if entry.name.endswith((".py", ".ipynb")) and entry.is_file()
-            ]
+            for entry in entries:
+                if entry.name.endswith((".py", ".ipynb")) and entry.is_file():
+                    files.append(place / entry.name)
             if not is_home and len(place.parts) < MOST_DEPTH:
                 pending += [place / entry.name for entry in entries if _may_hold_source(entry)]
         return files[:MOST_FILES]
@@ -61,23 +65,35 @@ class Layout:
         return folder / "__init__.py" in self._known
 
     def packages(self) -> list[File]:
-        """The `__init__.py` of each top-level package."""
-        inits = (file for file in self.files if file.name == "__init__.py" and file.parent.name.isidentifier())
-        return [file for file in inits if file.parent.parent in self.roots and not is_aside(file)]
+        """Returns the `__init__.py` of each top-level package."""
+        inits = []
+        for file in self.files:
+            if file.name != "__init__.py":
+                continue
+            package = file.parent
+            if package.name.isidentifier() and package.parent in self.roots and not is_aside(file):
+                inits.append(file)
+        return inits
 
     def entry_points(self, command: Sequence[str] = ()) -> list[File]:
-        """The files that the command names, or else those that look as if they start the program."""
-        if named := self._named_by(command):
-            return named
+        """Returns the files that the command names, or else those that look as if they start the program."""
+        return self._named_by(command) or [*self._likely_scripts(), *self.packages()]
+
+    def _likely_scripts(self) -> list[File]:
+        """Returns the files named like train.py, or else like train_ppo.py, or else all that lie in a root."""
         own = [file for file in self.files if not is_aside(file)]
         starters = [file for file in own if len(file.parts) <= 2 and _STARTS_A_PROGRAM.fullmatch(file.stem)]
-        plain = [file for file in starters if "_" not in file.stem.strip("_")]
-        return [*(plain or starters or [file for file in own if file.parent in self.roots]), *self.packages()]
+        if not starters:
+            return [file for file in own if file.parent in self.roots]
+        plainly_named = [file for file in starters if "_" not in file.stem.strip("_")]
+        return plainly_named or starters
 
     def _named_by(self, command: Sequence[str]) -> list[File]:
         for before, word in zip(["", *command], command, strict=False):
-            if before == "-m" and (found := self.find(f"{word}.__main__", self.roots)):
-                return found
+            if before == "-m":
+                found = self.find(f"{word}.__main__", self.roots)
+                if found:
+                    return found
             file = File(Path(os.path.relpath(self.folder / word, self.folder)).as_posix())
             if file in self._known:
                 return [file]
@@ -87,19 +103,31 @@ class Layout:
         return []
 
     def find(self, module: str, roots: Sequence[File]) -> list[File] | None:
-        """The files that importing a module of the project's runs. None if it is not under any of the roots."""
+        """Returns the files that importing a module of the project's runs, or None if it is under no root."""
         top, *rest = module.split(".")
         for root in roots:
             # A folder without an __init__.py gives way to an installed package of its name.
             is_namespace = root / top in self._folders and not distribution_of(module)
             if root / f"{top}.py" in self._known or self._is_package(root / top) or is_namespace:
-                steps = (root.joinpath(top, *rest[:count]) for count in range(len(rest) + 1))
-                forms = (form for step in steps for form in (step / "__init__.py", File(f"{step}.py")))
-                return [form for form in forms if form in self._known]
+                return self._files_along(root, [top, *rest])
         return None
 
+    def _files_along(self, root: File, names: list[str]) -> list[File]:
+        """Returns the files of `a`, `a.b` and `a.b.c`, for the names a, b and c."""
+        files = []
+        path = root
+        for name in names:
+            path = path / name
+            for file in (path / "__init__.py", File(f"{path}.py")):
+                if file in self._known:
+                    files.append(file)
+        return files
+
     def find_anywhere(self, module: str, importer: File) -> list[File] | None:
-        """Research code often adds its own folders to sys.path. A well-known name is still taken for the library's."""
+        """Finds a module in any of the project's folders, since research code often adds its own to sys.path.
+
+        A well-known name is still taken for the library's.
+        """
         top = module.partition(".")[0]
         if distribution_of(module):
             return None

@@ -27,12 +27,27 @@ def find_manager(folder: Path) -> Manager | None:
             return manager
     if any(is_conda_file(folder / name) for name in names):
         return "conda"
-    is_package = "[project]" in pyproject or "setup.py" in names
-    is_package = is_package or ("setup.cfg" in names and "install_requires" in peek(folder / "setup.cfg"))
-    listed = [*names, *(names_in(str(folder / "requirements")) if "requirements" in names else [])]
-    return "pip" if is_package or "base.txt" in listed or any(map(REQUIREMENTS_FILES.fullmatch, listed)) else None
+    if _is_package(folder, names, pyproject) or _has_requirements_file(folder, names):
+        return "pip"
+    return None
+
+
+def _is_package(folder: Path, names: list[str], pyproject: str) -> bool:
+    if "[project]" in pyproject or "setup.py" in names:
+        return True
+    return "setup.cfg" in names and "install_requires" in peek(folder / "setup.cfg")
+
+
+def _has_requirements_file(folder: Path, names: list[str]) -> bool:
+    listed = list(names)
+    if "requirements" in names:
+        listed += names_in(str(folder / "requirements"))
+    return "base.txt" in listed or any(REQUIREMENTS_FILES.fullmatch(name) for name in listed)
 
 
 def is_conda_file(path: Path) -> bool:
-    """The name is not enough: in RL projects, env.yaml is as often the settings of a simulator."""
+    """Tells whether the file describes a conda environment.
+
+    The name is not enough: in RL projects, env.yaml is as often the settings of a simulator.
+    """
     return bool(CONDA_FILES.fullmatch(path.name)) and "dependencies:" in peek(path).replace("\0", "")

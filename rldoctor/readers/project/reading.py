@@ -16,7 +16,7 @@ _OUR_OWN_NAME = "rldoctor-gpu"
 
 
 def find_project(named: Path | None, command: Command | None = None) -> Project | None:
-    """The project that --project names, or else the one in the working folder, if there is one.
+    """Returns the project that --project names, or else the one in the working folder, if there is one.
 
     `command` is the user's own, and shows which of the project's files are loaded.
     """
@@ -28,20 +28,23 @@ def find_project(named: Path | None, command: Command | None = None) -> Project 
 
 
 def read_project(folder: Path, command: Sequence[str] = ()) -> Project:
-    """All that the project's files, code and history say."""
+    """Reads all that the project's files, code and history say."""
     from rldoctor.readers.project.declarations import read_declarations, read_optional_files
     from rldoctor.readers.project.history import last_worked_on
     from rldoctor.readers.project.imports import read_code
     from rldoctor.readers.project.mentions import read_mentions
 
     project = _located(folder)
-    project.named, folder = True, Path(project.folder)
+    project.named = True
+    folder = Path(project.folder)
     read_declarations(project)
     if project.unread and not project.files:
         raise UsageError(project.unread[0])
     read_optional_files(project)
     code = read_code(folder, command)
-    project.imports, project.ceilings, project.packages = code.imports, code.ceilings, code.packages
+    project.imports = code.imports
+    project.ceilings = code.ceilings
+    project.packages = code.packages
     read_mentions(project)
     project.commands = project.commands or code.commands
     if not code.complete:
@@ -57,7 +60,10 @@ def _located(folder: Path) -> Project:
 
 
 def _noticed() -> Project | None:
-    """Only the declared needs are read, since nobody asked for this and every `check` pays for it."""
+    """Returns the project in the working folder, if there is one.
+
+    Only the declared needs are read, since nobody asked for this and every `check` pays for it.
+    """
     try:
         project = _located(Path())
         if project.manager:
@@ -68,12 +74,15 @@ def _noticed() -> Project | None:
         debug(f"the working folder could not be read as a project: {error}")
         return None
     # A clone of rldoctor is where it is often run from, and says nothing about the environment under examination.
-    is_ours = project.name == _OUR_OWN_NAME
-    return project if (project.manager or project.environments) and not is_ours else None
+    if project.name == _OUR_OWN_NAME:
+        return None
+    if project.manager or project.environments:
+        return project
+    return None
 
 
 def find_target(python: str | None, project: Project | None) -> str:
-    """The interpreter to examine. If the default passes over the project's own, the project is told so."""
+    """Returns the interpreter to examine. If the default passes over the project's own, the project is told so."""
     if python is None and project and project.named and not project.environments:
         _refuse_a_strangers_python(project)
     if python is not None or not project or not project.environments:
@@ -92,7 +101,10 @@ def find_target(python: str | None, project: Project | None) -> str:
 
 
 def _refuse_a_strangers_python(project: Project) -> None:
-    """An activated environment is the user's choice. A Python that is merely on PATH has nothing to do with it."""
+    """Raises a UsageError unless an environment is activated.
+
+    An activated environment is the user's choice. A Python that is merely on PATH has nothing to do with the project.
+    """
     if not (os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")):
         raise UsageError(
             f"{project.folder} has no environment, and none is activated; make one with `rldoctor setup`, or name one "

@@ -12,7 +12,8 @@ from rldoctor.base.text.reading import read_text
 
 MOST_BYTES = 1_000_000
 _MOST_NOTEBOOK_BYTES = 50_000_000  # their plots are in them
-OLD_STEP, NEW_STEP = "four values from step()", "five values from step()"
+OLD_STEP = "four values from step()"
+NEW_STEP = "five values from step()"
 _CATCH_A_MISSING_NAME = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _ASK_WHAT_IS_THERE = ("TYPE_CHECKING", "hasattr", "version", "platform", "find_spec")
 
@@ -33,7 +34,7 @@ class SourceFile:
 
 
 def read_source(path: Path) -> SourceFile:
-    """What a handler of the error guards, or only a type checker sees, is left out."""
+    """Reads what a file imports and uses, but not what a handler of the error guards or only a type checker sees."""
     reader = _Reader()
     with contextlib.suppress(UsageError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # old code is full of escapes that Python now warns of
@@ -48,7 +49,8 @@ def _parse(text: str) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError:  # it is for another Python, but its plain import lines can still be read
-        return ast.parse("\n".join(line if _is_import(line) else "" for line in text.split("\n")))
+        lines = [line if _is_import(line) else "" for line in text.split("\n")]
+        return ast.parse("\n".join(lines))
 
 
 def _is_import(line: str) -> bool:
@@ -61,7 +63,9 @@ def _is_import(line: str) -> bool:
 def _dotted(node: ast.expr) -> str:
     if isinstance(node, ast.Attribute):
         return f"{_dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else "?"
+    if isinstance(node, ast.Name):
+        return node.id
+    return "?"
 
 
 def _forgives(handler: ast.ExceptHandler) -> bool:
@@ -77,18 +81,24 @@ class _Reader(ast.NodeVisitor):
         self._deferred = False
 
     def visit_Import(self, node: ast.Import) -> None:
-        for each in node.names:
-            top = each.name.partition(".")[0]
-            self._aliases[each.asname or top] = each.name if each.asname else top
-            self.found.imports.append(ImportStatement(each.name, (), 0, node.lineno, self._deferred))
-            self.found.names.setdefault(each.name, node.lineno)
+        for alias in node.names:
+            if alias.asname:
+                self._aliases[alias.asname] = alias.name
+            else:
+                top = alias.name.partition(".")[0]
+                self._aliases[top] = top
+            self.found.imports.append(ImportStatement(alias.name, (), 0, node.lineno, self._deferred))
+            self.found.names.setdefault(alias.name, node.lineno)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        names = tuple(each.name for each in node.names)
+        names = tuple(alias.name for alias in node.names)
         self.found.imports.append(ImportStatement(node.module or "", names, node.level, node.lineno, self._deferred))
-        for each in [] if node.level else node.names:
-            self._aliases[each.asname or each.name] = f"{node.module}.{each.name}"
-            self.found.names.setdefault(f"{node.module}.{each.name}", node.lineno)
+        if node.level:
+            return
+        for alias in node.names:
+            full_name = f"{node.module}.{alias.name}"
+            self._aliases[alias.asname or alias.name] = full_name
+            self.found.names.setdefault(full_name, node.lineno)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         head, _, rest = _dotted(node).partition(".")
@@ -98,7 +108,8 @@ class _Reader(ast.NodeVisitor):
             self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        target, call = node.targets[0], node.value
+        target = node.targets[0]
+        call = node.value
         if isinstance(target, ast.Tuple) and isinstance(call, ast.Call):
             owner, _, method = _dotted(call.func).rpartition(".")
             form = {4: OLD_STEP, 5: NEW_STEP}.get(len(target.elts))
@@ -111,16 +122,19 @@ class _Reader(ast.NodeVisitor):
             self.generic_visit(node)
 
     def visit_With(self, node: ast.With) -> None:
-        calls = (item.context_expr for item in node.items)
-        if not any(isinstance(call, ast.Call) and _dotted(call.func).endswith("suppress") for call in calls):
-            self.generic_visit(node)
+        for item in node.items:
+            manager = item.context_expr
+            if isinstance(manager, ast.Call) and _dotted(manager.func).endswith("suppress"):
+                return
+        self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> None:
         if not any(word in ast.unparse(node.test) for word in _ASK_WHAT_IS_THERE):
             self._visit_deferred(node)
 
     def _visit_deferred(self, node: ast.AST) -> None:
-        outer, self._deferred = self._deferred, True
+        outer = self._deferred
+        self._deferred = True
         self.generic_visit(node)
         self._deferred = outer
 
