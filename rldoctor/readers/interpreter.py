@@ -17,26 +17,47 @@ _INSIDE = ("python.exe", "Scripts/python.exe") if sys.platform == "win32" else (
 
 
 def find_python(given: str | None) -> str:
-    """The given interpreter or folder; else the activated environment, `.venv`, then `python` on PATH."""
+    """Returns the interpreter that is given, or that is in the given folder.
+
+    Without one, it tries the activated environment, `.venv`, and then `python` on PATH.
+    """
     if given is not None:
-        path = os.path.expanduser(given)
-        if os.path.isdir(path):
-            found = _inside(path)
-        else:
-            found = path if os.path.lexists(path) else shutil.which(path)
-        if not found:
-            problem = "holds no Python interpreter" if os.path.isdir(path) else "does not exist"
-            raise UsageError(f"--python {given} {problem}")
-        return os.path.abspath(found)
-    folders = filter(None, [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"])
-    found = next(filter(None, [*map(_inside, folders), shutil.which("python"), shutil.which("python3")]), None)
+        return os.path.abspath(_given_python(given))
+    found = _default_python()
     if not found:
         raise UsageError("found no Python to examine; name one with --python")
     return os.path.abspath(found)
 
 
+def _given_python(given: str) -> str:
+    path = os.path.expanduser(given)
+    if os.path.isdir(path):
+        found = _inside(path)
+        if not found:
+            raise UsageError(f"--python {given} holds no Python interpreter")
+        return found
+    if os.path.lexists(path):
+        return path
+    found = shutil.which(path)
+    if not found:
+        raise UsageError(f"--python {given} does not exist")
+    return found
+
+
+def _default_python() -> str | None:
+    for folder in (os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"):
+        found = _inside(folder) if folder else None
+        if found:
+            return found
+    return shutil.which("python") or shutil.which("python3")
+
+
 def _inside(folder: str) -> str | None:
-    return next(filter(os.path.lexists, (os.path.join(folder, name) for name in _INSIDE)), None)
+    for name in _INSIDE:
+        path = os.path.join(folder, name)
+        if os.path.lexists(path):
+            return path
+    return None
 
 
 def describe(python: str) -> Interpreter:
@@ -47,15 +68,22 @@ def describe(python: str) -> Interpreter:
         isolated = processes.run([python, "-E", probes.script("interpreter")], timeout=_START_SECONDS)
         if found := probes.results(isolated.stdout):
             return _interpreter(python, found[0], last_line(first.stderr) or first.ending)
-        asked = "import sys; print('@%d.%d.%d ' % sys.version_info[:3] + sys.platform)"
-        answer = last_line(processes.run([python, "-E", "-S", "-c", asked], timeout=_START_SECONDS).stdout)
-        if answer.startswith(("@2.", "@3.0.", "@3.1.", "@3.2.", "@3.3.", "@3.4.")):
-            version, _, platform = answer[1:].partition(" ")
-            return Interpreter(python, version, platform)
+        if old := _old_interpreter(python):
+            return old
     if os.path.islink(python) and not os.path.exists(python):
         raise UsageError(f"{python} links to {os.path.realpath(python)}, which is gone; make the environment again")
     reason = last_line(first.stderr) or ("it is not Python" if first.ok else f"it {first.ending}")
     raise UsageError(f"{python} does not start as a Python interpreter: {reason}")
+
+
+def _old_interpreter(python: str) -> Interpreter | None:
+    """Describes a Python that is older than the 3.5 that the probes need. It returns None for anything else."""
+    asked = "import sys; print('@%d.%d.%d ' % sys.version_info[:3] + sys.platform)"
+    answer = last_line(processes.run([python, "-E", "-S", "-c", asked], timeout=_START_SECONDS).stdout)
+    if not answer.startswith(("@2.", "@3.0.", "@3.1.", "@3.2.", "@3.3.", "@3.4.")):
+        return None
+    version, _, platform = answer[1:].partition(" ")
+    return Interpreter(python, version, platform)
 
 
 def _interpreter(python: str, facts: dict[str, Any], startup_fault: str | None = None) -> Interpreter:
