@@ -12,7 +12,7 @@ from rldoctor.matrices.lookup import numbers
 from rldoctor.model.snapshot import Build
 
 CardFault = Literal["no kernels", "ptx fails", "ptx too new", "older than the card"]
-_FIRST_CUDA_FOR_LATER_CARDS = (11,)  # the libraries of earlier ones fail on a generation that came after them
+FIRST_CUDA_FOR_LATER_CARDS = (11,)  # the libraries of earlier ones fail on a generation that came after them
 
 
 def fit(build: Build, setting: Setting) -> list[Build]:
@@ -54,7 +54,7 @@ def card_fault(build: Build, sm: int, setting: Setting) -> CardFault | None:
     if build.kernels and not is_too_new_for_the_driver(build, setting):  # that is a fault of its own
         if numbers(build.cuda) > numbers(setting.driver.cuda_version or "99"):
             return "ptx too new"
-        if numbers(build.cuda) >= _FIRST_CUDA_FOR_LATER_CARDS:
+        if numbers(build.cuda) >= FIRST_CUDA_FOR_LATER_CARDS:
             return None
     # Where its kernels are not known, its CUDA still limits them.
     if predates(build.cuda, sm) and not always_compiles:

@@ -219,9 +219,9 @@ class Rendering:
     """One attempt to draw a frame."""
 
     library: str  # the distribution that drew
-    way: str  # egl, osmesa, glfw or sdl
+    way: str  # egl, osmesa, glfw, sdl, opengl or vulkan
     works: bool = False
-    device: str = ""  # as OpenGL names it, such as llvmpipe
+    device: str = ""  # as OpenGL or Vulkan names it, such as llvmpipe
     error: str = ""
     driver_error: str = ""  # why the loader refuses Mesa's driver in that process, if it does
 

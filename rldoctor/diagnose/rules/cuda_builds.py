@@ -8,7 +8,8 @@ from rldoctor.diagnose.rules.assumptions import hedged
 from rldoctor.diagnose.rules.replacements import better_build
 from rldoctor.hardware import frameworks
 from rldoctor.hardware.catalogue import lowest_driver, ptx_fault, runs_on
-from rldoctor.hardware.fit import card_fault, is_too_new_for_the_driver
+from rldoctor.hardware.fit import FIRST_CUDA_FOR_LATER_CARDS, card_fault, is_too_new_for_the_driver
+from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, Fix, advice
 from rldoctor.model.snapshot import Build
 from rldoctor.registry.rules import Case, Layer, Role, rule
@@ -106,7 +107,7 @@ def _on_card(build: Build, sm: int, name: str, case: Case, *, breaks: bool) -> F
         probe = case.probe(build.distribution)
         if probe and probe.gpu:  # a run that used the card settles it
             return None
-        breaks = False
+        breaks = breaks and numbers(build.cuda or "") < FIRST_CUDA_FOR_LATER_CARDS
         title = f"{build.framework} is older than the {name}"
         cause = (
             f"{build} is built for CUDA {build.cuda}, which came before the {name} (sm_{sm}), so neither it nor its "

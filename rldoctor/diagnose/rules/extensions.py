@@ -24,7 +24,7 @@ def extension_mismatch(case: Case) -> Iterator[Finding]:
     Its metadata seldom says so. Its binaries do, since they name every function that they take from torch. `fix`
     installs a release whose binaries fit. Where there is none, the finding has the commands that compile it here.
     """
-    torch = _torch(case)
+    torch = case.snapshot.build_of("torch")
     if not torch:
         return
     for extension in case.snapshot.extensions:
@@ -46,13 +46,6 @@ def extension_mismatch(case: Case) -> Iterator[Finding]:
             costs_gpu=not fault.stops_loading,
             suspects=(torch.distribution,),
         )
-
-
-def _torch(case: Case) -> Build | None:
-    for build in case.snapshot.builds:
-        if build.framework == "torch":
-            return build
-    return None
 
 
 def _matters(found: Distribution, fault: Misfit, torch: Build, case: Case) -> bool:
@@ -127,7 +120,7 @@ def extension_cannot_compile(case: Case) -> Iterator[Finding]:
 
     The CUDA that comes with torch's wheels has no nvcc. It needs one of the same major release, and a C++ compiler.
     """
-    torch = _torch(case)
+    torch = case.snapshot.build_of("torch")
     toolchain = case.snapshot.toolchain
     if not torch or not torch.cuda or not toolchain or not case.gpus:
         return

@@ -69,7 +69,9 @@ def rendering_failed(case: Case) -> Iterator[Finding]:
             continue
         fix = advice("install Mesa's or the GPU driver's OpenGL libraries, such as libegl1, libosmesa6 and libgl1")
         working = _working(case)
-        if tried.library == "mujoco" and working:
+        if tried.way == "vulkan":
+            fix = advice("install libvulkan1 and your card's Vulkan driver, or mesa-vulkan-drivers for software")
+        elif tried.library == "mujoco" and working:
             fix = advice(f"use {working[0].way}, which drew the frame", f"export MUJOCO_GL={working[0].way}")
         # With a screen that nothing has asked for, or a command that works, nothing is known to need it.
         is_wanted = tried.library == "mujoco" and "MUJOCO_GL" in case.snapshot.variables and not case.snapshot.run
@@ -115,10 +117,15 @@ def rendering_works(case: Case) -> Iterator[Finding]:
     title = "Rendering works"
     cause = f"A frame was drawn by {listed(ways, 8)}."
     fix = None
-    if case.gpus and any(tried.is_software for tried in _chosen(case) if tried.works):
+    in_software = [tried.way for tried in _chosen(case) if tried.works and tried.is_software]
+    if case.gpus and in_software:
         title = "Rendering is done in software"
         cause += f" The {case.gpus[0].name} takes no part."
-        fix = advice("use MUJOCO_GL=egl with the driver's EGL library; in Docker, set NVIDIA_DRIVER_CAPABILITIES=all")
+        if in_software == ["vulkan"]:
+            way_out = "install the Vulkan part of NVIDIA's driver"
+        else:
+            way_out = "use MUJOCO_GL=egl with the driver's EGL library"
+        fix = advice(f"{way_out}; in Docker, set NVIDIA_DRIVER_CAPABILITIES=all")
     yield Finding("info", title, cause, fix)
 
 

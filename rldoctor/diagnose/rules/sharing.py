@@ -100,8 +100,8 @@ def _pinned_wheels(torch: Build, case: Case) -> dict[str, str]:
     needs = list(own)
     for need in own:
         if need.extras:
-            needs += case.packages.needs.get(need.name, [])
-    pins = {normalised(need.name): str(need.specifier) for need in needs if is_cuda_part(need.name)}
+            needs += case.packages.needs.get(normalised(need.name), [])
+    pins = {normalised(need.name): str(need.specifier) for need in needs if is_cuda_part(normalised(need.name))}
     if case.described and torch.cudnn and cudnn.wheel(torch.cuda) in pins:
         pins[cudnn.wheel(torch.cuda)] = f"=={torch.cudnn}"
     return pins

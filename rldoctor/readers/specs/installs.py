@@ -113,7 +113,7 @@ class Installs:
         added.channels = [word.text for word in arguments.values("-c", "--channel")]
         self._take(added, added.pins)
         for file in arguments.values("-f", "--file"):
-            is_yaml = ".y" in file.text
+            is_yaml = file.text.endswith((".yml", ".yaml"))
             self._install_file([file.text], where, reader=None if is_yaml else conda_lists.read)
 
     def manager(self, name: str, arguments: Arguments, where: Location) -> None:

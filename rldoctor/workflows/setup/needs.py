@@ -33,6 +33,8 @@ def stated_needs(project: Project) -> Needs:
     """All that can be told without asking an index."""
     needs = Needs()
     for need in project.needs:
+        if _is_replaced_by_pip(need, project):
+            continue
         renamed = replace(need, name=_CONDA_NAMES.get(need.name, need.name)) if need.conda else need
         if not need.conda or _is_on_an_index(renamed, project):
             needs.declared.append(_for_an_index(renamed))
@@ -46,6 +48,11 @@ def stated_needs(project: Project) -> Needs:
     needs.declared = [_as_the_authors_had_it(need, project) for need in needs.declared]
     needs.inferred = [_as_the_authors_had_it(need, project) for need in needs.inferred]
     return needs
+
+
+def _is_replaced_by_pip(need: Need, project: Project) -> bool:
+    """pip runs after conda, so where both pin a package, the authors ended with pip's release."""
+    return need.conda and any(other.name == need.name and other.version and not other.conda for other in project.needs)
 
 
 def _as_the_authors_had_it(need: Need, project: Project) -> Need:

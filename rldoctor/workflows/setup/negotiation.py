@@ -243,7 +243,7 @@ class Negotiator:
             return wanted
         if broken:
             return self._with_nearest(wanted, [need], python)
-        self.departures.moved.setdefault(need.name, conflict.reason)
+        self.departures.moved.setdefault(need.name, f"it clashes with the rest: {conflict.proof[:400]}")
         return self._relaxed(wanted, {need.name: ""})
 
     def _without_dead_pins(self, wanted: Requirements, dead: Collection[Need], python: Python) -> Requirements:

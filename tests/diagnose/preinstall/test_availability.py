@@ -105,6 +105,7 @@ def test_a_torch_from_before_the_table_of_builds_is_judged_by_its_cuda(name, con
     Path(name).write_text(content)
     report = vet_files([Path(name)], describe_machine(None, gpu, "535.104.05", "3.7", "linux"), Criteria())
     assert (f"torch is older than the {gpu}" in [each.title for each in report.findings]) == is_too_old
+    assert report.ok != is_too_old
 
 
 @pytest.mark.parametrize(
