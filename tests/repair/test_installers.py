@@ -80,3 +80,12 @@ def test_the_commands_in_a_report_cure_from_any_shell(source, sick, index, monke
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
     subprocess.run(" && ".join(commands), shell=True, check=True, capture_output=True)
     assert sick.runs("import agent")
+
+
+@linux_only
+def test_pixi_fetches_a_conda_where_there_is_none(tmp_path, monkeypatch):
+    (tmp_path / "pixi").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("MAMBA_EXE", "CONDA_EXE"):
+        monkeypatch.delenv(name, raising=False)
+    assert f"{tmp_path}/pixi exec micromamba install" in as_script(Plan(Remedy(conda=("six",))), snapshot())

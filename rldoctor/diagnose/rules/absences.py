@@ -11,6 +11,7 @@ from rldoctor.model.requirements import allows, covers
 from rldoctor.readers.failures import narrative
 from rldoctor.readers.failures.incidents import Incident, find_incidents
 from rldoctor.readers.failures.providers import find_providers
+from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
 
@@ -122,9 +123,13 @@ def undeclared_import(case: Case) -> Iterator[Finding]:
             continue
         if incident.probe and incident.probe.stage != "import":
             continue
-        if not incident.probe and _is_python_2(incident):
+        if not incident.probe and is_python_2(incident):
             continue
         yield about_incident(incident, _module_not_installed(incident, module, case))
+
+
+def is_python_2(incident: Incident) -> bool:
+    return not incident.blame.calling_package and wanted_python(incident.failure) == "2"
 
 
 def _module_not_installed(incident: Incident, module: str, case: Case) -> Finding:

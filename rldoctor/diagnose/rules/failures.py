@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.wording import last_line, listed
-from rldoctor.diagnose.rules.absences import about_incident, absent_module_behind, removal_behind
+from rldoctor.diagnose.rules.absences import about_incident, absent_module_behind, is_python_2, removal_behind
 from rldoctor.diagnose.rules.binary_interfaces import newer
 from rldoctor.matrices import lookup
 from rldoctor.model.failure import Failure
@@ -47,7 +47,7 @@ def probe_incomplete(case: Case) -> Iterator[Finding]:
 def _unexplained(case: Case) -> Iterator[Incident]:
     """Yield the failures that none of the rules above is about."""
     for incident in find_incidents(case.snapshot):
-        is_python_2 = not incident.probe and _is_python_2(incident)
+        is_python_2 = not incident.probe and is_python_2(incident)
         if not removal_behind(incident, case) and (is_python_2 or not incident.blame.absent_module):
             yield incident
 
@@ -61,7 +61,7 @@ def program_failed(case: Case) -> Iterator[Finding]:
         blame = incident.blame
         frames_tell_all = bool(blame.absence and blame.callee)
         known = _recognised(incident.failure, case, specific=frames_tell_all)
-        if _is_python_2(incident):
+        if is_python_2(incident):
             title = "the code is written for Python 2"
         elif _was_unpickling(incident):
             title = "a file was pickled under other releases"
@@ -75,7 +75,7 @@ def program_failed(case: Case) -> Iterator[Finding]:
             _cause_for_program(incident, known, case),
             _cure_for_program(incident, known),
             suspects=_suspects(incident, case),
-            stands_alone=blame.is_circumstance or blame.is_plain_bug or _is_python_2(incident),
+            stands_alone=blame.is_circumstance or blame.is_plain_bug or is_python_2(incident),
         )
         yield about_incident(incident, finding)
 
@@ -108,12 +108,8 @@ def _was_unpickling(incident: Incident) -> bool:
     return any(_UNPICKLES.search(frame.code) for frame in incident.failure.frames)
 
 
-def _is_python_2(incident: Incident) -> bool:
-    return not incident.blame.calling_package and wanted_python(incident.failure) == "2"
-
-
 def _cure_for_program(incident: Incident, known: Finding | None) -> Fix | None:
-    if _is_python_2(incident):
+    if is_python_2(incident):
         return advice("convert it from Python 2, with 2to3 from Python 3.12 or earlier; no package would help")
     if known and known.fix:
         return known.fix

@@ -1,5 +1,6 @@
 """Cures that are no release of a package: variables, a display, and edits that are the user's to make."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +15,11 @@ RENDERER = """
 import os
 if os.environ.get("MUJOCO_GL") != "egl":
     raise RuntimeError("an OpenGL platform library has not been loaded into this process")
+"""
+NUMPY_2 = """
+__version__ = "2.0.2"
+def __getattr__(name):
+    raise AttributeError(f"module 'numpy' has no attribute {name!r}")
 """
 
 
@@ -52,13 +58,7 @@ def test_a_virtual_display_is_proved_and_handed_over(env, index, monkeypatch):
 
 
 def test_an_edit_is_proved_and_handed_over_as_a_patch(env, index):
-    publish(
-        index,
-        "numpy",
-        "2.0.2",
-        "__version__ = '2.0.2'\ndef __getattr__(name):\n"
-        "    raise AttributeError(f\"module 'numpy' has no attribute {name!r}\")\n",
-    )
+    publish(index, "numpy", "2.0.2", NUMPY_2)
     source = "import numpy as np\nprint(np.float(1))\n"
     write_script(source)
     document = with_run("fix", env.install("numpy"), "--static", status=1)
@@ -71,3 +71,16 @@ def test_a_cure_inside_the_projects_bounds_comes_first(drifted, index):
     publish(index, "agent", "2.0", "import core\ndef train():\n    core.advance()\n", ["core"], "2023-06-01")
     Path("requirements.txt").write_text("agent\ncore>=2\n")
     assert moved(with_run("fix", drifted, "--project", ".")) == {"agent": "2.0"}
+
+
+def test_an_edit_of_a_notebook_changes_only_its_lines(env, index):
+    publish(index, "numpy", "2.0.2", NUMPY_2)
+    cells = [["import numpy as np\n", "%matplotlib inline"], ['print("é", np.float(1))']]
+    notebook = {"cells": [{"cell_type": "code", "source": lines} for lines in cells]}
+    text = json.dumps(notebook, indent=1, ensure_ascii=False)
+    for name in ("train.ipynb", "other.ipynb"):
+        Path(name).write_text(text, encoding="utf-8")
+    document = with_run("fix", env.install("numpy"), "--static", command="train.ipynb", status=1)
+    subprocess.run(finding(document, "cure-is-yours")["fix"]["commands"][0], shell=True, check=True)
+    assert Path("train.ipynb").read_text(encoding="utf-8") == text.replace("np.float", "float")
+    assert Path("other.ipynb").read_text(encoding="utf-8") == text

@@ -1,6 +1,7 @@
 """The new environment is the one that the authors had, and the next person can make it again."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -89,3 +90,24 @@ def test_a_compiled_package_that_came_later_moves_the_day_no_further_than_it_mus
         publish(index, "scipy", version, day=day)
     document = report("setup", clone(needs=["agent", "scipy"]), *RUN, status=0)
     assert (document["packages"]["scipy"], document["packages"]["core"]) == ("1.0", "1.3")
+
+
+def test_a_repository_that_the_user_adds_is_taken_at_the_projects_day_unless_they_name_a_revision(clone):
+    commit("remote", "2021-01-01", WORLD)
+    commit("remote", "2024-01-01", {"world.py": "REWARD = 100\n"})
+    subprocess.run(["git", "-C", "remote", "branch", "latest"], check=True)
+    paper, source = clone(needs=[], train="import world\n"), f"world @ git+{Path('remote').absolute().as_uri()}"
+    for revision, reward in (("", 1), ("@latest", 100)):
+        report("setup", paper, *RUN, "--with", source + revision, status=0)
+        assert reward_in(paper) == reward
+        shutil.rmtree(paper / ".venv")
+
+
+def test_an_undeclared_package_is_of_the_projects_day_even_if_its_requirements_clash(clone, index):
+    publish(index, "baselines", "0.1", day="2018-01-01")
+    publish(index, "baselines", "0.2", "wrappers = 1\n", ["core<1.1"], "2019-01-01")
+    publish(index, "baselines", "0.3", "", day="2025-01-01")
+    paper = clone(needs=["core>=1.2"], train="import core\nfrom baselines import wrappers\n")
+    document = report("setup", paper, *RUN, status=0)
+    assert (document["packages"]["baselines"], document["packages"]["core"]) == ("0.2", "1.3")
+    assert any("without what it requires" in finding["cause"] for finding in document["findings"])
