@@ -47,8 +47,8 @@ def probe_incomplete(case: Case) -> Iterator[Finding]:
 def _unexplained(case: Case) -> Iterator[Incident]:
     """Yield the failures that none of the rules above is about."""
     for incident in find_incidents(case.snapshot):
-        is_python_2 = not incident.probe and is_python_2(incident)
-        if not removal_behind(incident, case) and (is_python_2 or not incident.blame.absent_module):
+        needs_python_2 = not incident.probe and is_python_2(incident)
+        if not removal_behind(incident, case) and (needs_python_2 or not incident.blame.absent_module):
             yield incident
 
 

@@ -39,7 +39,8 @@ def apt(tmp_path, monkeypatch):
     (folder / "sources.list").write_text(f"deb [trusted=yes] copy:{folder}/source ./\n")
     (folder / "apt.conf").write_text(
         f'Dir::Etc::sourcelist "{folder}/sources.list"; Dir::Etc::sourceparts "{folder}/none";'
-        f'Dir::State::Lists "{folder}/lists"; APT::Sandbox::User "root"; APT::Update::Post-Invoke {{"touch {folder}/hook";}};'
+        f'Dir::State::Lists "{folder}/lists"; APT::Sandbox::User "root";'
+        f'APT::Update::Post-Invoke {{"touch {folder}/hook";}};'
     )
     monkeypatch.setenv("APT_CONFIG", str(folder / "apt.conf"))
     return folder
