@@ -1,7 +1,7 @@
 """What the observer costs a watched run: python benchmarks/observer_overhead.py PYTHON
 
-That Python needs stable-baselines3. A shared machine's speed drifts by far more than the cost that is sought. So a plain
-and a watched run take turns of 50 ms, by SIGSTOP and SIGCONT, and meet the same drift. Starting up is left out.
+That Python needs stable-baselines3. A shared machine's speed drifts by far more than the cost that is sought. So a
+plain and a watched run take turns of 50 ms, by SIGSTOP and SIGCONT, and meet the same drift. Starting up is left out.
 """
 
 import os

@@ -30,7 +30,6 @@ _SEARCH_PATHS = {
 }
 # Setting this variable replaces its default, which holds the driver of a card.
 _DEFAULTS = {"__EGL_VENDOR_LIBRARY_DIRS": "/etc/glvnd/egl_vendor.d:/usr/share/glvnd/egl_vendor.d"}
-_UNREGISTERED = {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
 
 
 def can_unpack_system_packages(snapshot: Snapshot) -> bool:
@@ -91,7 +90,7 @@ def unpack_conda_packages(conda: Conda, folder: Path) -> list[str]:
         raise InstallerError("conda would install nothing")
     specs = [f"{package['name']}={package['version']}={package['build_string']}" for package in coming]
     create = [*conda.program, "create", "--yes", "--quiet", "--no-deps", "--prefix", str(folder), *conda.channels]
-    run_command([*create, *specs], variables=_UNREGISTERED)
+    run_command([*create, *specs], variables={"CONDA_REGISTER_ENVS": "false"})
     return [package["name"] for package in going]
 
 
@@ -112,3 +111,19 @@ def files_of_conda_package(prefix: str, name: str) -> list[str]:
         if record.name.rsplit("-", 2)[0] == name:
             return [*json.loads(record.read_bytes()).get("files", []), f"conda-meta/{record.name}"]
     return []
+
+
+def places_of_conda_files(unpacked: Path, site: str) -> dict[str, str]:
+    """Give the unpacked file for each path, relative to a prefix whose Python keeps its packages in `site`."""
+    places = {}
+    for file in unpacked.glob("conda-meta/*.json"):
+        record = json.loads(file.read_bytes())
+        places[f"conda-meta/{file.name}"] = str(file)
+        for path in record["files"]:
+            # With no Python beside it, a package for any Python is unpacked at the top.
+            if record.get("noarch") == "python" and not path.startswith("bin/"):
+                place = os.path.join(site, path.removeprefix("site-packages/"))
+            else:
+                place = path
+            places[place] = str(unpacked / path)
+    return places

@@ -7,6 +7,7 @@ from rldoctor.matrices import lookup
 from rldoctor.matrices.signature_files import SignatureRemedy
 from rldoctor.model.failure import Failure
 from rldoctor.model.findings import Finding, Remedy
+from rldoctor.model.packages import Packages
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.failures.absences import find_absence
 from rldoctor.readers.failures.matching import Match, as_finding, find_matches, is_plain_word
@@ -76,6 +77,10 @@ def _remedy(written: SignatureRemedy, match: Match, snapshot: Snapshot) -> Remed
         rows = [lookup.system_package(file.format_map(fields)) for file in written.system_files]
     except KeyError:
         return None
+    for name in match.signature.packages:
+        moves_it = any(re.match(rf"{re.escape(name)}[<>]", text) for text in require)
+        if moves_it and not Packages.of(snapshot).find(name):
+            return None  # the log is like that package's, but it is not here to be moved
     system_packages: list[str] = []
     for row in rows:
         names = getattr(row, snapshot.host.package_manager or "", "")

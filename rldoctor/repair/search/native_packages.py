@@ -11,7 +11,6 @@ from rldoctor.installers.conda import Conda, find_conda
 from rldoctor.installers.interface import InstallerError
 from rldoctor.model.findings import Remedy
 from rldoctor.model.snapshot import Snapshot
-from rldoctor.repair.recovery.files import files_under
 from rldoctor.repair.search.errors import RefusedError
 
 Result = TypeVar("Result")
@@ -70,13 +69,5 @@ class NativePackages:
         outgoing = []
         for name in unpacking.unpack_conda_packages(Conda(self._original, specs, find_conda()), folder):
             outgoing += unpacking.files_of_conda_package(interpreter.prefix, name)
-        incoming = {}
         site = os.path.relpath(interpreter.site[0], interpreter.prefix)
-        for path in files_under(str(folder)):
-            relative = os.path.relpath(path, folder)
-            first, _, rest = relative.partition(os.sep)
-            if first == "site-packages":  # where a package for any Python goes in a prefix that has no Python
-                incoming[os.path.join(site, rest)] = path
-            else:
-                incoming[relative] = path
-        return CondaChange(incoming, outgoing)
+        return CondaChange(unpacking.places_of_conda_files(folder, site), outgoing)

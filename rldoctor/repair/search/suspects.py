@@ -28,7 +28,20 @@ def rank_suspects(blame: Blame, packages: Packages, imported: Collection[str] = 
         *familiar_first(further),
         *familiar_first(sorted(imported)),
     ]
-    return [name for name in dict.fromkeys(ranked) if name in packages.by_name]
+    suspects = [name for name in dict.fromkeys(ranked) if name in packages.by_name]
+    if blame.callee and _was_importing(blame):
+        # The program has handed the failing packages nothing yet, so its other libraries can hardly bear on it.
+        related = {*named, *(name for frame in package_frames for name in frame.imports)}
+        for name in [blame.callee, *failure.distributions]:
+            related |= packages.closure(name)
+        suspects.sort(key=lambda name: name not in related)
+    return suspects
+
+
+def _was_importing(blame: Blame) -> bool:
+    """Whether the last line of the user's that ran was an import, and it raised. A crash can have any cause."""
+    own_lines = [frame.code for frame in blame.failure.frames if frame.origin == "user"]
+    return bool(blame.failure.exception and own_lines and own_lines[-1].startswith(("import ", "from ")))
 
 
 def libraries_in_use(blame: Blame, packages: Packages) -> list[str]:
