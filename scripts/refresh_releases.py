@@ -1,6 +1,7 @@
-"""Rewrite matrices/releases.csv from the index that pip is set to use: python scripts/refresh_releases.py
+"""Rewrite matrices/releases.csv from the index that pip is set to use: python scripts/refresh_releases.py [--again]
 
 pip lists each package's files, and downloads a wheel only for a release whose requirements the table still lacks.
+With --again it reads them all anew, so that the table's diff shows any row that was wrong.
 """
 
 import csv
@@ -119,6 +120,8 @@ def requirements(files: Files) -> str:
 
 def main() -> None:
     known = {(row.package, row.version): row.requires for row in table(Release)}
+    if "--again" in sys.argv:
+        known.clear()
     rows = [row for package in sorted([*STACK, *COMPILED]) for row in releases(package, known)]
     with Path(FOLDER, "releases.csv").open("w", encoding="utf-8", newline="") as file:
         cells = (

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from rldoctor.base.text.wording import listed
 from rldoctor.diagnose.rules.files import file_name, reinstalling
+from rldoctor.installers.system import System, needs_sudo
 from rldoctor.matrices.lookup import system_package
 from rldoctor.matrices.tables import CudaFile, table
 from rldoctor.model.findings import Finding, Fix, Remedy, Severity, advice, repair
@@ -157,6 +158,9 @@ def _supply_from_system_packages(files: list[str], name: str, case: Case) -> Fix
     summary = f"install the system packages {listed(known, 20)}"
     if name.startswith("opencv") and "headless" not in name:
         summary += f", or use {name}-headless"
+    if manager == "dnf" and "openmpi" in known:  # Fedora and its relatives keep it off the paths
+        install = System(manager, known, sudo=needs_sudo()).lines()
+        return advice(f"{summary}, and load Open MPI's module in each shell", *install, "module load mpi")
     if manager:
         return repair(summary, Remedy(system=tuple(known)))
     return advice(f"{summary} (Debian's names)")
