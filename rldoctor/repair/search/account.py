@@ -18,27 +18,51 @@ from rldoctor.repair.search.trials import Trial, describe_changes
 
 
 def cause_and_proof(cause: Finding, blame: Blame, result: Result, packages: Packages) -> str:
+    """Say why the command failed, what cures it, and what the cure's trial showed."""
     assert result.cure
     cure = result.cure
-    why = narrative.account(blame, lambda name: str(packages.by_name.get(name, name)))
-    if cause.id != "program-failed":
-        why = cause.cause
-    elif not blame.absence:
-        why = f"{blame.failure.summary.rstrip('.')}. {why}"
-    bisected = set() if result.stopped else {move.package for move in cure.moves if move.version}
-    limits = [_limit(change) for change in cure.plan.changes if change.name in bisected and change.before]
-    others = [change for change in cure.plan.changes if change.name not in bisected or not change.before]
-    remedy = cure.plan.remedy
-    if others or remedy.variables or remedy.virtual_display or is_native(remedy):
-        rest = describe_changes(replace(cure.plan, changes=others), 6)
-        limits.append(f"It {'also takes' if limits else 'works with'} {rest}.")
+    sentences = []
+    why = _why_it_failed(cause, blame, packages)
+    if why:
+        sentences.append(why)
+    sentences += _what_it_takes(cure, is_shrunk=not result.stopped)
     for need in result.crossed_bounds:
-        limits.append(f"{need.place} asks for {need}, but nothing within that limit was found to work.")
+        sentences.append(f"{need.place} asks for {need}, but nothing within that limit was found to work.")
     if result.stopped:
-        limits.append(f"A smaller change may exist, since the search stopped: {result.stopped}.")
+        sentences.append(f"A smaller change may exist, since the search stopped: {result.stopped}.")
     assert cure.run
-    seen = f"In its trial, the command {what_was_seen(cure.run)}{what_it_would_write(cure.run)}"
-    return " ".join(filter(None, [why, *limits, seen, _effort(result)]))
+    sentences.append(f"In its trial, the command {what_was_seen(cure.run)}{what_it_would_write(cure.run)}")
+    sentences.append(_effort(result))
+    return " ".join(sentences)
+
+
+def _why_it_failed(cause: Finding, blame: Blame, packages: Packages) -> str:
+    story = narrative.account(blame, lambda name: str(packages.by_name.get(name, name)))
+    if cause.id != "program-failed":
+        return cause.cause
+    if blame.absence:
+        return story
+    return f"{blame.failure.summary.rstrip('.')}. {story}"
+
+
+def _what_it_takes(cure: Trial, *, is_shrunk: bool) -> list[str]:
+    """Return a sentence for each package whose limit was found by bisection, and one for the rest of the cure."""
+    bisected = set()
+    if is_shrunk:
+        bisected = {move.package for move in cure.moves if move.version}
+    sentences = []
+    other_changes = []
+    for change in cure.plan.changes:
+        if change.name in bisected and change.before:
+            sentences.append(_limit(change))
+        else:
+            other_changes.append(change)
+    remedy = cure.plan.remedy
+    if other_changes or remedy.variables or remedy.virtual_display or is_native(remedy):
+        rest = describe_changes(replace(cure.plan, changes=other_changes), 6)
+        verb = "also takes" if sentences else "works with"
+        sentences.append(f"It {verb} {rest}.")
+    return sentences
 
 
 def _limit(change: Change) -> str:
@@ -49,9 +73,12 @@ def _limit(change: Change) -> str:
 
 
 def _effort(result: Result) -> str:
-    dates = " The index states no release dates, so the order of versions was used." if result.undated else ""
-    earlier = "An earlier search found this; confirming it took " if result.recalled else ""
-    return f"{earlier}{counted(len(result.log.trials), 'trial')}, {result.seconds:.0f} s.{dates}"
+    text = f"{counted(len(result.log.trials), 'trial')}, {result.seconds:.0f} s."
+    if result.recalled:
+        text = f"An earlier search found this; confirming it took {text}"
+    if result.undated:
+        text += " The index states no release dates, so the order of versions was used."
+    return text
 
 
 def why_no_cure(result: Result, python: str) -> Finding:
@@ -60,21 +87,31 @@ def why_no_cure(result: Result, python: str) -> Finding:
         cause = "It failed in one run and passed in another with the same packages, so a trial would prove nothing."
         fix = advice("fix its seeds, and see whether it depends on files that an earlier run left")
         return Finding("error", "The command fails only sometimes", cause, fix, evidence, id="command-flaky")
-    tried = [describe_changes(trial.plan, 3) for trial in result.log.trials if trial.moves]
-    sentences = [
-        f"The search stopped because {result.stopped}." if result.stopped else _all_that_was_tried(result),
-        f"These did not cure it: {listed((f'({each})' for each in tried), 10)}." if tried else "",
-        f"These could not be tried: {'; '.join(result.log.refused[:4])}." if result.log.refused else "",
-        f"It got furthest with {_outcome(result.furthest)}." if result.furthest else "",
-        _effort(result),
-    ]
+    cause = _what_was_ruled_out(result)
     hint = None if result.stopped else _what_is_left(result, python)
     title = "No change was found that makes the command work"
-    return Finding("error", title, " ".join(filter(None, sentences)), hint, evidence, id="no-cure-found")
+    return Finding("error", title, cause, hint, evidence, id="no-cure-found")
 
 
-def _all_that_was_tried(result: Result) -> str:
-    return "Every idea that could be tried was." if result.log.refused else "Every idea was tried."
+def _what_was_ruled_out(result: Result) -> str:
+    sentences = [_why_it_ended(result)]
+    tried = [f"({describe_changes(trial.plan, 3)})" for trial in result.log.trials if trial.moves]
+    if tried:
+        sentences.append(f"These did not cure it: {listed(tried, 10)}.")
+    if result.log.refused:
+        sentences.append(f"These could not be tried: {'; '.join(result.log.refused[:4])}.")
+    if result.furthest:
+        sentences.append(f"It got furthest with {_outcome(result.furthest)}.")
+    sentences.append(_effort(result))
+    return " ".join(sentences)
+
+
+def _why_it_ended(result: Result) -> str:
+    if result.stopped:
+        return f"The search stopped because {result.stopped}."
+    if result.log.refused:
+        return "Every idea that could be tried was."
+    return "Every idea was tried."
 
 
 def _what_is_left(result: Result, python: str) -> Fix | None:
@@ -82,7 +119,8 @@ def _what_is_left(result: Result, python: str) -> Fix | None:
     failures = [trial.failure for trial in [result.furthest, *result.log.trials] if trial and trial.failure]
     if not failures:
         return None
-    if (wanted := wanted_python(failures[0])) in ("older", "newer"):
+    wanted = wanted_python(failures[0])
+    if wanted in ("older", "newer"):
         return advice(f"use a Python {wanted} than {python}", "rldoctor setup --prefix NEW_FOLDER")
     blame = assign_blame(failures[0])
     is_theirs = blame.in_users_code or (blame.absence and not blame.absent_module)
@@ -92,27 +130,28 @@ def _what_is_left(result: Result, python: str) -> Fix | None:
 
 
 def _outcome(trial: Trial) -> str:
-    return f"{describe_changes(trial.plan)}: {trial.failure.summary if trial.failure else 'works'}"
+    ending = trial.failure.summary if trial.failure else "works"
+    return f"{describe_changes(trial.plan)}: {ending}"
+
+
+def _trial_as_json(trial: Trial) -> dict[str, object]:
+    return {
+        "changes": {change.name: change.after for change in trial.plan.changes},
+        "variables": list(trial.plan.remedy.variables),
+        "system": list(trial.plan.remedy.system),
+        "conda": list(trial.plan.remedy.conda),
+        "works": trial.works,
+        "error": trial.failure.summary if trial.failure else None,
+        "outcome": trial.run and trial.run.outcome,
+        "seconds": trial.run and round(trial.run.seconds, 2),
+    }
 
 
 def as_json(result: Result) -> dict[str, object]:
-    trials = [
-        {
-            "changes": {change.name: change.after for change in trial.plan.changes},
-            "variables": list(trial.plan.remedy.variables),
-            "system": list(trial.plan.remedy.system),
-            "conda": list(trial.plan.remedy.conda),
-            "works": trial.works,
-            "error": trial.failure.summary if trial.failure else None,
-            "outcome": trial.run and trial.run.outcome,
-            "seconds": trial.run and round(trial.run.seconds, 2),
-        }
-        for trial in result.log.trials
-    ]
     return {
         "cured": result.cure is not None,
         "recalled": result.recalled,
-        "trials": trials,
+        "trials": [_trial_as_json(trial) for trial in result.log.trials],
         "refused": result.log.refused,
         "stopped": str(result.stopped) if result.stopped else None,
         "seconds": round(result.seconds, 1),

@@ -25,40 +25,60 @@ _MOST_ROUNDS = 12
 
 class PastEnvironment:
     def __init__(self, snapshot: Snapshot, releases: Releases) -> None:
-        self._python, self._releases = snapshot.interpreter, releases
+        self._python = snapshot.interpreter
+        self._releases = releases
         self._packages = Packages.of(snapshot)
 
     def moves_to(self, day: date, roots: Collection[str], anchor: str | None) -> Moves:
-        """The moves that take `roots` and their needs back to that day. The `anchor` stays as it is."""
+        """Return the moves that take `roots` and their needs back to that day. The `anchor` stays as it is."""
         installed = self._packages.by_name
-        followers = (each.name for name in roots for each in in_step_with(installed[name], self._packages))
-        then = self._resolve(day, {*roots, *followers}, anchor)
-        used_now = {name for root in roots for name in self._packages.closure(root)}
-        spares = frozenset(name for name in used_now - then.keys() if is_movable(installed[name]))
+        wanted = set(roots)
+        for root in roots:
+            for follower in in_step_with(installed[root], self._packages):
+                wanted.add(follower.name)
+        versions_then = self._resolve(day, wanted, anchor)
+        unused_then = self._used_by(roots) - versions_then.keys()
+        spares = frozenset(name for name in unused_then if is_movable(installed[name]))
         moves = []
-        for name, version in then.items():
-            present = self._packages.find(name)
-            unchanged = present and (present.name != name or not is_movable(present) or _same(present.version, version))
-            if version and not unchanged and not is_cuda_part(name):
+        for name, version in versions_then.items():
+            if not self._stays_as_installed(name, version) and version and not is_cuda_part(name):
                 moves.append(replace(pin(name, version), spares=spares))
         return tuple(moves)
 
+    def _used_by(self, roots: Collection[str]) -> set[str]:
+        used: set[str] = set()
+        for root in roots:
+            used |= self._packages.closure(root)
+        return used
+
+    def _stays_as_installed(self, name: str, version: str) -> bool:
+        present = self._packages.find(name)
+        if not present:
+            return False
+        return present.name != name or not is_movable(present) or _same(present.version, version)
+
     def _resolve(self, day: date, roots: set[str], anchor: str | None) -> dict[str, str]:
-        """A package that had nothing for this Python on that day is let in from its first release that has."""
+        """Return the versions of that day.
+
+        A package that had nothing for this Python on that day is let in from its first release that has.
+        """
         later = {anchor: date.today()} if anchor else {}
         for _ in range(_MOST_ROUNDS):
             try:
                 return self._compile(day, roots, anchor, later)
             except UvError as error:
-                more = self._latecomers(error, day) if isinstance(error, ConflictError) else {}
-                if not more.keys() - later.keys():
+                if not isinstance(error, ConflictError):
                     raise meaning_of(error) from error
-                later = more | later
+                latecomers = self._latecomers(error, day)
+                if latecomers.keys() <= later.keys():
+                    raise meaning_of(error) from error
+                later = latecomers | later
         return {}
 
     def _latecomers(self, conflict: ConflictError, day: date) -> dict[str, date]:
         """For the installed packages that uv complains of, give the day from which they can be had."""
-        installed, days = self._packages.by_name, {}
+        installed = self._packages.by_name
+        days = {}
         for name in conflict.packages & installed.keys():
             floor = _floor_of(name, conflict)
             if not is_movable(installed[name]) or self._releases.newest(name, floor, by=day):
@@ -89,14 +109,20 @@ class PastEnvironment:
         return lock.versions | dict.fromkeys(lock.addresses, "")
 
     def _compiled(self, roots: set[str], anchor: str | None) -> list[str]:
-        used = {name for root in roots for name in self._packages.closure(root)} - {anchor}
-        candidates = (self._packages.by_name[name] for name in sorted(used))
-        return [each.name for each in candidates if is_movable(each) and self._releases.needs_a_wheel(each.name)]
+        """List the packages in use that count only with a wheel."""
+        compiled = []
+        for name in sorted(self._used_by(roots) - {anchor}):
+            distribution = self._packages.by_name[name]
+            if is_movable(distribution) and self._releases.needs_a_wheel(distribution.name):
+                compiled.append(distribution.name)
+        return compiled
 
 
 def _floor_of(name: str, conflict: ConflictError) -> str:
+    """Return the lower bound that the conflict puts on a package, such as ">=1.2", or "" if it has none."""
     for _, need in conflict.dependencies:
-        if found := re.match(rf"{re.escape(name)}(>=?[\d.]*\d)", need):
+        found = re.match(rf"{re.escape(name)}(>=?[\d.]*\d)", need)
+        if found:
             return found[1]
     return ""
 

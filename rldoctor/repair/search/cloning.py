@@ -19,15 +19,17 @@ _LARGEST_SCRIPT = 200_000
 
 
 def place_for_clones(interpreter: Interpreter) -> Path:
-    """A folder on the environment's file system, where hard links work, if we may write to one."""
-    cache, beside = cache_folder(), Path(interpreter.prefix).parent
+    """Return a folder on the environment's file system, where hard links work, if we may write to one."""
+    cache = cache_folder()
+    beside = Path(interpreter.prefix).parent
     with contextlib.suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
     device = os.stat(interpreter.site[0]).st_dev
-    outside = [
-        each for each in (cache, beside) if os.access(each, os.W_OK) and not is_within(str(each), interpreter.prefix)
-    ]
-    return next((each for each in outside if each.stat().st_dev == device), cache)
+    for folder in (cache, beside):
+        is_usable = os.access(folder, os.W_OK) and not is_within(str(folder), interpreter.prefix)
+        if is_usable and folder.stat().st_dev == device:
+            return folder
+    return cache
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,11 @@ class Clone:
     linker: "Linker"
 
     def original_of(self, path: str) -> str | None:
-        """The original's file for a file of the clone."""
-        pairs = ((old, new) for old, new in self.renames.items() if is_within(path, new))
-        return next((old + path[len(new) :] for old, new in pairs), None)
+        """Return the original's file for a file of the clone."""
+        for old, new in self.renames.items():
+            if is_within(path, new):
+                return old + path[len(new) :]
+        return None
 
 
 def clone_environment(original: Interpreter, folder: Path) -> Clone:
@@ -49,13 +53,20 @@ def clone_environment(original: Interpreter, folder: Path) -> Clone:
     linker = Linker(original, {original.prefix: prefix})
     os.mkdir(prefix)
     for name in names_in(original.prefix):
-        if name in _VENV_PARTS if original.kind == "venv" else name not in _NOT_CONDAS_OWN:
+        if _is_part_of(original, name):
             linker.link_tree(os.path.join(original.prefix, name), os.path.join(prefix, name))
     return Clone(describe(find_python(prefix)), {original.prefix: prefix}, linker)
 
 
+def _is_part_of(environment: Interpreter, name: str) -> bool:
+    """Return whether this entry of the prefix belongs to the environment itself."""
+    if environment.kind == "venv":
+        return name in _VENV_PARTS
+    return name not in _NOT_CONDAS_OWN
+
+
 def _clone_packages(original: Interpreter, prefix: str) -> Clone:
-    """A system's Python can't be moved, so it gets a venv that holds its packages and sees the rest of its path."""
+    """Make a venv that holds a system Python's packages and sees the rest of its path, since it can't be moved."""
     run_uv(["venv", "--no-project", f"--python={original.executable}", prefix])
     venv = describe(find_python(prefix))
     renames = {original.executable: venv.executable, **dict.fromkeys(original.site, venv.site[0])}
@@ -72,7 +83,8 @@ def _clone_packages(original: Interpreter, prefix: str) -> Clone:
 
 class Linker:
     def __init__(self, original: Interpreter, renames: dict[str, str]) -> None:
-        self._original, self._renames = original, renames
+        self._original = original
+        self._renames = renames
         self._hard = not _is_overlay(original.site[0])
 
     def link_tree(self, source: str, target: str) -> None:
@@ -89,14 +101,18 @@ class Linker:
     def link(self, source: str, target: str) -> None:
         if os.path.islink(source):
             os.symlink(self._link_target(source), target)
-        elif not (os.path.dirname(source) == self._original.scripts and self.copy_script(source, target)):
-            self._link_file(source, target)
+            return
+        is_among_scripts = os.path.dirname(source) == self._original.scripts
+        if is_among_scripts and self.copy_script(source, target):
+            return
+        self._link_file(source, target)
 
     def copy_script(self, source: str, target: str) -> bool:
-        """A script that names the original's interpreter is copied, and made to name the clone's."""
+        """Copy a script that names the original's interpreter, and make it name the clone's. Say if it was one."""
         if not os.path.isfile(source) or os.path.getsize(source) > _LARGEST_SCRIPT or not os.access(source, os.R_OK):
             return False
-        text = changed = Path(source).read_bytes()
+        text = Path(source).read_bytes()
+        changed = text
         for old, new in self._renames.items():
             changed = changed.replace(os.fsencode(old), os.fsencode(new))
         if changed == text or b"\0" in text:
@@ -106,8 +122,9 @@ class Linker:
         return True
 
     def _link_target(self, source: str) -> str:
-        """A link within the environment stays within the clone. Any other goes where it went."""
-        spelled, prefix = os.readlink(source), self._original.prefix
+        """Return where the clone's link points: within the clone if it was within the environment, else as before."""
+        spelled = os.readlink(source)
+        prefix = self._original.prefix
         absolute = os.path.normpath(os.path.join(os.path.dirname(source), spelled))
         if prefix in self._renames and is_within(absolute, prefix):
             return self._renames[prefix] + absolute[len(prefix) :]
@@ -127,6 +144,13 @@ class Linker:
 
 
 def _is_overlay(path: str) -> bool:
-    """In a container's layered file system, a hard link to a file of the image makes a whole copy of it."""
-    mounts = [each for each in psutil.disk_partitions(all=True) if is_within(os.path.realpath(path), each.mountpoint)]
-    return bool(mounts) and max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype == "overlay"
+    """Return whether the path is on a container's layered file system.
+
+    There, a hard link to a file of the image makes a whole copy of it.
+    """
+    real_path = os.path.realpath(path)
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if is_within(real_path, mount.mountpoint)]
+    if not mounts:
+        return False
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # the last mount at a place is on top
+    return innermost.fstype == "overlay"

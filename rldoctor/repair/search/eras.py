@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from rldoctor.model.packages import Packages
-from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.snapshot import Distribution, Snapshot
 from rldoctor.readers.failures.blame import Blame
 from rldoctor.repair.search.moves import is_movable
 from rldoctor.repair.search.releases import Releases
@@ -36,22 +36,50 @@ class Calendar:
 
     def day_of(self, name: str | None) -> date | None:
         found = self.packages.by_name.get(name or "")
-        return self.releases.day_of(found.name, found.version) if found and is_movable(found) else None
+        if not found or not is_movable(found):
+            return None
+        return self.releases.day_of(found.name, found.version)
 
     def eras_before(self, name: str) -> list[Era]:
-        """The times of the code that uses a package, where that code is older than it. The nearest caller is first."""
-        own_day, below = self.day_of(name), self.packages.closure(name)
-        users = [each for each in libraries_in_use(self.blame, self.packages) if each not in below]
-        eras = [Era(day, user) for user in users if (day := self.day_of(user))] + self.anchor_eras()
-        return [era for era in dict.fromkeys(eras) if own_day and era.day < own_day and era.anchor not in below]
+        """List the times of the code that uses a package, where that code is older than it, nearest caller first."""
+        own_day = self.day_of(name)
+        below = self.packages.closure(name)
+        eras = []
+        for user in libraries_in_use(self.blame, self.packages):
+            if user in below:
+                continue
+            day = self.day_of(user)
+            if day:
+                eras.append(Era(day, user))
+        eras += self.anchor_eras()
+        if not own_day:
+            return []
+        return [era for era in dict.fromkeys(eras) if era.day < own_day and era.anchor not in below]
 
     def anchor_eras(self) -> list[Era]:
-        """The times of the libraries that the user chose and the program uses, oldest first; then the project's."""
-        users = Packages.of(self.original)
-        used = [*libraries_in_use(self.blame, users), *(name for name in self.imported if name in users.by_name)]
-        brought = {name for each in used for name in users.closure(each) - {each}}
-        chosen = [users.by_name[name] for name in dict.fromkeys(used) if name not in brought | _INSTALLERS]
-        days = ((self.releases.day_of(each.name, each.version), each.name) for each in chosen if is_movable(each))
-        eras = sorted((Era(day, name) for day, name in days if day), key=lambda era: era.day)[:MOST_ERAS]
+        """List the times of the libraries that the user chose and the program uses, oldest first.
+
+        The project's time comes last.
+        """
+        eras = []
+        for library in self._chosen_libraries():
+            if not is_movable(library):
+                continue
+            day = self.releases.day_of(library.name, library.version)
+            if day:
+                eras.append(Era(day, library.name))
+        eras = sorted(eras, key=lambda era: era.day)[:MOST_ERAS]
         project = self.original.project
-        return [*eras, Era(date.fromisoformat(project.date), None)] if project and project.date else eras
+        if project and project.date:
+            eras.append(Era(date.fromisoformat(project.date), None))
+        return eras
+
+    def _chosen_libraries(self) -> list[Distribution]:
+        """List the user's packages that the program uses, apart from installers and what the others brought."""
+        users_packages = Packages.of(self.original)
+        used = libraries_in_use(self.blame, users_packages)
+        used += [name for name in self.imported if name in users_packages.by_name]
+        not_chosen = set(_INSTALLERS)
+        for name in used:
+            not_chosen |= users_packages.closure(name) - {name}
+        return [users_packages.by_name[name] for name in dict.fromkeys(used) if name not in not_chosen]

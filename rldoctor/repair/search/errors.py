@@ -23,7 +23,8 @@ class OutOfBoundsError(RefusedError):
 class UnbuildableError(RefusedError):
     def __init__(self, name: str, version: str) -> None:
         super().__init__(f"{name} {version} has no wheel, and does not build")
-        self.name, self.version = name, version
+        self.name = name
+        self.version = version
 
 
 def meaning_of(error: uv_errors.UvError) -> Exception:

@@ -30,7 +30,8 @@ from rldoctor.repair.search.shrinking import Shrinker
 from rldoctor.repair.search.source_edits import Patch, prove_patch
 from rldoctor.repair.search.trials import SearchLog, Trial, TrialRunner
 
-_REPEATS_IF_UNCLEAR, _MOST_SIDE_EFFECTS = 3, 3
+_REPEATS_IF_UNCLEAR = 3
+_MOST_SIDE_EFFECTS = 3
 _TRIALS_BEFORE_AN_EDIT = 8
 _STEADY_ERRORS = ("TypeError", "AttributeError", "ImportError", "ModuleNotFoundError", "OverflowError", "NotFound")
 
@@ -56,9 +57,15 @@ class Result:
 
 
 def search(before: Diagnosis, command: Command, budget: float, say: Callable[[str], None]) -> Result:
-    """The user's environment is only read. Whatever happens, no scratch folder or process is left."""
-    result, started, interpreter = Result(), time.monotonic(), before.snapshot.interpreter
-    releases, memory = Releases(interpreter), Memory(before.snapshot, command)
+    """Search for a change that makes the command work.
+
+    The user's environment is only read. Whatever happens, no scratch folder or process is left.
+    """
+    result = Result()
+    started = time.monotonic()
+    interpreter = before.snapshot.interpreter
+    releases = Releases(interpreter)
+    memory = Memory(before.snapshot, command)
     try:
         with processes.time_limit(budget), scratch_folder(place_for_clones(interpreter), with_children=True) as folder:
             runner = TrialRunner(before, command, Scratch(before.snapshot, folder), result.log, say)
@@ -79,12 +86,13 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
         result.stopped = SearchStoppedError(f"the scratch environment could not be kept: {error}")
     if result.cure and not result.stopped and not result.recalled:
         memory.keep(result.cure.moves)
-    result.undated, result.seconds = releases.undated, time.monotonic() - started
+    result.undated = releases.undated
+    result.seconds = time.monotonic() - started
     return result
 
 
 def _prove_patch(runner: TrialRunner, furthest: Trial | None, command: Command) -> Patch | None:
-    """An edit that needs no change of packages beside it comes first."""
+    """Find an edit with which the command works. One that needs no change of packages beside it comes first."""
     project = Path(command.folder).resolve()
     patch = prove_patch(runner, runner.unchanged, project)
     if not patch and furthest:
@@ -94,8 +102,11 @@ def _prove_patch(runner: TrialRunner, furthest: Trial | None, command: Command) 
 
 class _Experiment:
     def __init__(self, runner: TrialRunner, releases: Releases, result: Result, command: Command) -> None:
-        self._runner, self._releases, self._result = runner, releases, result
-        self._command, self._has_tried_an_edit = command, False
+        self._runner = runner
+        self._releases = releases
+        self._result = result
+        self._command = command
+        self._has_tried_an_edit = False
         self._explorer = Explorer(runner, releases, may_stop=self._is_cured_by_an_edit)
         snapshot = runner.before.snapshot
         self._unfiltered = judge(snapshot, Criteria())
@@ -106,8 +117,10 @@ class _Experiment:
         if remembered:
             self._runner.keeps_to_the_project = False  # the search that found it has weighed that
             with contextlib.suppress(RefusedError):
-                if (trial := self._runner.trial(remembered)).works:
-                    self._result.cure, self._result.recalled = trial, True
+                trial = self._runner.trial(remembered)
+                if trial.works:
+                    self._result.cure = trial
+                    self._result.recalled = True
                     return
             self._runner.keeps_to_the_project = True
         try:
@@ -115,10 +128,14 @@ class _Experiment:
                 if self._make_cure_of(working, _MOST_SIDE_EFFECTS):
                     return
         finally:
-            self._result.lead, self._result.furthest = self._explorer.lead, self._explorer.furthest
+            self._result.lead = self._explorer.lead
+            self._result.furthest = self._explorer.furthest
 
     def _is_cured_by_an_edit(self) -> bool:
-        """A change of packages is better than an edit, but its long shots are not worth the whole budget."""
+        """Try an edit once enough trials have failed, and return whether one has cured the command.
+
+        A change of packages is better than an edit, but its long shots are not worth the whole budget.
+        """
         trials = self._runner.log.trials
         is_in_vain = len(trials) >= _TRIALS_BEFORE_AN_EDIT and not any(trial.works for trial in trials)
         if is_in_vain and not self._has_tried_an_edit:
@@ -135,7 +152,8 @@ class _Experiment:
         """Run the command with nothing changed. That also shows which packages it imports."""
         trial = self._runner.unchanged
         unclear = self._may_be_chance() and not self._blame.failure.distributions
-        for _ in range(_REPEATS_IF_UNCLEAR if unclear else 1):
+        repeats = _REPEATS_IF_UNCLEAR if unclear else 1
+        for _ in range(repeats):
             trial = self._runner.repeat(trial)
             if trial.works:
                 raise FlakyError
@@ -158,11 +176,14 @@ class _Experiment:
         if harmed is None:
             self._result.cure = shrinker.best
             return True
-        mended = [harmed] if harmed.works else self._explorer.cures(harmed)
-        return tries > 0 and any(self._make_cure_of(each, tries - 1) for each in mended)
+        if tries <= 0:
+            return False
+        if harmed.works:
+            return self._make_cure_of(harmed, tries - 1)
+        return any(self._make_cure_of(mended, tries - 1) for mended in self._explorer.cures(harmed))
 
     def _side_effect(self, cure: Trial) -> Trial | None:
-        """None if the cure harms nothing. Otherwise a trial to go on from, in which the harm is mended or shows."""
+        """Return None if the cure harms nothing, or else a trial to go on from, where the harm is mended or shows."""
         if not (cure.plan.changes or cure.plan.remedy.delete or cure.plan.remedy.conda):
             return None  # the packages are as they were
         after = self._runner.examine(cure, live=self._unfiltered.snapshot.live)
@@ -170,7 +191,8 @@ class _Experiment:
         if harm is None:
             return None
         for probe in verification.newly_failing(self._unfiltered, after):
-            if not (guarded := self._runner.guard(cure, probe.module)).works:
+            guarded = self._runner.guard(cure, probe.module)
+            if not guarded.works:
                 return guarded
         for finding in verification.new_errors(self._unfiltered, after):
             for remedy in remedies_of(finding):

@@ -15,7 +15,9 @@ from rldoctor.repair.search.progress import Progress, compare, fingerprint
 from rldoctor.repair.search.releases import Releases
 from rldoctor.repair.search.trials import Trial, TrialRunner
 
-_DEEPEST, _MOST_BUILD_FAILURES, _MOST_SIDE_ROADS = 8, 4, 4
+_DEEPEST = 8
+_MOST_BUILD_FAILURES = 4
+_MOST_SIDE_ROADS = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Explorer:
     _wrong_turns: deque[Trial] = field(default_factory=deque)  # a setting of ours alone changed the failure
 
     def cures(self, start: Trial) -> Iterator[Trial]:
-        """Trials that work. A later failure is followed at once, and any other new one only when ideas run out."""
+        """Yield trials that work. A later failure is followed at once, and any other new one when ideas run out."""
         assert start.failure
         self._followed.add(fingerprint(start.failure))
         yield from self._explore(start, depth=0)
@@ -53,7 +55,7 @@ class Explorer:
                 yield from self._explore(self._side_roads.popleft(), depth=_DEEPEST // 2)
 
     def cures_anywhere(self, start: Trial) -> Iterator[Trial]:
-        """The project's own limits are crossed only if nothing within them works."""
+        """Yield trials that work, crossing the project's own limits only if nothing within them does."""
         yield from self.cures(start)
         if self._met_a_bound:
             self.runner.keeps_to_the_project = False
@@ -79,12 +81,16 @@ class Explorer:
                 yield from self._explore(trial, depth + 1)
 
     def _with_native_packages(self, failed: Trial, remedy: Remedy, depth: int) -> Iterator[Trial]:
-        """A package that is only unpacked may lack what its scripts set up, so one that changes nothing is a lead."""
+        """Try a remedy that takes native packages, and go on from its trial.
+
+        A package that is only unpacked may lack what its scripts set up, so one that changes nothing is a lead.
+        """
         assert failed.failure
         trial = None
         if can_be_tried(remedy, self.runner.before.snapshot):
             moves = combined(failed.moves, (from_remedy(remedy),))
-            trial = self._test(Hypothesis(" ".join([*remedy.system, *remedy.conda]), lambda: moves))
+            idea = " ".join([*remedy.system, *remedy.conda])
+            trial = self._test(Hypothesis(idea, lambda: moves))
         if trial and trial.works:
             yield trial
         elif trial and trial.failure and compare(failed.failure, trial.failure) is not Progress.SAME:
@@ -116,13 +122,16 @@ class Explorer:
         for _ in range(_MOST_BUILD_FAILURES):
             try:
                 moves = hypothesis.propose()
-                return self.runner.trial(moves) if moves else None
+                if not moves:
+                    return None
+                return self.runner.trial(moves)
             except OutOfBoundsError:
                 self._met_a_bound = True
                 break
             except RefusedError as refusal:
                 debug(f"refused: {refusal}")
-                if (note := f"{hypothesis.idea}: {refusal}") not in self.runner.log.refused:
+                note = f"{hypothesis.idea}: {refusal}"
+                if note not in self.runner.log.refused:
                     self.runner.log.refused.append(note)
                 if not isinstance(refusal, UnbuildableError):
                     break

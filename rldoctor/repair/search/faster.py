@@ -19,20 +19,23 @@ from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
 from rldoctor.repair.plan import Plan, plan_of
 
 Settings = tuple[str, ...]
-_ROUNDS, _LEAST_GAIN = 3, 1.15  # every trial with a setting must beat every trial without it by this much
+_ROUNDS = 3
+_LEAST_GAIN = 1.15  # every trial with a setting must beat every trial without it by this much
 _SHARE_OF_THE_BUDGET = 0.7  # the rest is for starting each trial
 
 
 class SpeedPlanner:
     def __init__(self, command: Command, say: Callable[[str], None], budget: float) -> None:
         self._command = command
-        self._say, self._budget = say, budget
+        self._say = say
+        self._budget = budget
         self._speeds: dict[Settings, list[float]] = {}
         self._finding: Finding | None = None
         self._is_cut_short = False
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
-        snapshot, run = diagnosis.snapshot, diagnosis.snapshot.run
+        snapshot = diagnosis.snapshot
+        run = snapshot.run
         if self._finding or not run or not run.works:
             return Plan()
         if not run.steps_per_second:
@@ -67,17 +70,22 @@ class SpeedPlanner:
         return report
 
     def _fastest(self, snapshot: Snapshot, ideas: list[Settings]) -> Settings | None:
-        """The machine's load drifts, so each round tries the plain command and all that are still in the race."""
+        """Return the fastest of the ideas that clearly beat the plain command, if any does.
+
+        The machine's load drifts, so each round tries the plain command and all that are still in the race.
+        """
         for idea in ideas:
             if "CACHE_DIR" in idea[0]:
                 self._speed(snapshot, idea)  # a cache gains nothing until a run has filled it
         for _ in range(_ROUNDS):
-            for settings in [(), *ideas] if ideas else []:
+            if not ideas:
+                return None
+            for settings in [(), *ideas]:
                 self._speeds.setdefault(settings, []).append(self._speed(snapshot, settings))
                 if processes.time_left() <= 0:
                     self._is_cut_short = True
                     return None
-            plain = self._speeds.get((), [0.0])
+            plain = self._speeds[()]
             if not min(plain):
                 return None  # a command that works only sometimes proves nothing
             ideas = [idea for idea in ideas if min(self._speeds[idea]) > _LEAST_GAIN * max(plain)]
@@ -87,12 +95,15 @@ class SpeedPlanner:
         variables = with_settings(os.environ, settings)
         run = run_trial(self._command, snapshot.interpreter, snapshot.distributions, variables)
         has_learned = bool(run.updates) or not (snapshot.run and snapshot.run.updates)
-        speed = run.steps_per_second if run.works and run.steps_per_second and has_learned else 0.0
+        speed = 0.0
+        if run.works and run.steps_per_second and has_learned:
+            speed = run.steps_per_second
         self._say(f"{listed(settings) or 'as it is'}: {figure(speed)} steps a second")
         return speed
 
     def _gain(self, best: Settings) -> Finding:
-        with_it, without = median(self._speeds[best]), median(self._speeds[()])
+        with_it = median(self._speeds[best])
+        without = median(self._speeds[()])
         cause = f"It takes {figure(with_it)} steps a second with {listed(best)}, against {figure(without)}."
         cause += f" Those are the medians of {_ROUNDS} interleaved trials each."
         if "CACHE_DIR" in best[0]:
@@ -104,23 +115,33 @@ class SpeedPlanner:
 
     def _nothing_found(self) -> Finding:
         tried = listed((" ".join(settings) for settings in self._speeds if settings), 8)
-        cause = f"No gain stood clear of the noise with {tried}." if tried else "No variable applies to this command."
+        severity: Severity = "info"
         if self._is_cut_short:
+            severity = "unknown"
             cause = "The time ran out before enough trials were made; a longer --budget lets them finish."
+        elif tried:
+            cause = f"No gain stood clear of the noise with {tried}."
+        else:
+            cause = "No variable applies to this command."
         fix = advice("`rldoctor watch` shows where its time goes")
-        severity: Severity = "unknown" if self._is_cut_short else "info"
         return Finding(severity, "No variable was found to speed the command up", cause, fix, id="faster-not-found")
 
 
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def _ideas(snapshot: Snapshot, run: Run) -> Iterator[Settings]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    thread_counts = ["1"]
+    if _usable_cores() >= 8:
+        thread_counts.append("4")
     variables = {**snapshot.saved_variables, **os.environ}
-    for threads in ("1", "4") if cores >= 8 else ("1",):
-        # torch prefers MKL's variable, and NumPy OpenBLAS's, so those have to follow where they are set.
-        names = [
-            "OMP_NUM_THREADS",
-            *(name for name in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name in variables),
-        ]
+    # torch prefers MKL's variable, and NumPy OpenBLAS's, so those have to follow where they are set.
+    names = ["OMP_NUM_THREADS"]
+    names += [name for name in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name in variables]
+    for threads in thread_counts:
         if any(variables.get(name) != threads for name in names):
             yield tuple(f"{name}={threads}" for name in names)
     if "mujoco" in run.imported and snapshot.interpreter.platform == "linux" and variables.get("MUJOCO_GL") != "egl":

@@ -16,6 +16,8 @@ from rldoctor.model.findings import Finding, Fix, Remedy, advice
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.repair.plan import Plan
 from rldoctor.repair.search.experiment import Result
+from rldoctor.repair.search.other_python import OtherPython
+from rldoctor.repair.search.source_edits import Patch
 from rldoctor.repair.search.trials import describe_changes
 
 
@@ -30,34 +32,47 @@ def is_ours_to_make(plan: Plan) -> bool:
 
 
 def handover(result: Result, snapshot: Snapshot, command: Command) -> Finding | None:
+    """Return a finding for a cure that is the user's to make, if the search proved one."""
     if result.cure and not is_ours_to_make(result.cure.plan):
         return _settings(result.cure.plan, result.cure.run, snapshot, command)
     if result.patch:
-        trial, file = result.patch.trial, _saved(result.patch.text)
-        commands = remedy_lines(exact_remedy(trial.plan), snapshot)
-        commands.append(shell_line(["git", "-C", os.path.abspath(command.folder), "apply", file]))
-        cause = "The packages that were tried did not cure it, but this edit does. Your files were not changed."
-        finding = _proved("an edit of your code", cause, trial.run, advice("read the patch, and apply it", *commands))
-        return replace(finding, evidence=tuple(result.patch.text.splitlines()[:40]))
-    if other := result.other_python:
-        line = command.words[-1] if command.written_words else shell_line(command.words)
-        words = ["rldoctor", "setup", "--prefix", f"{snapshot.interpreter.prefix}-py{other.minor}"]
-        words += ["--python-version", other.minor, "--run", line]
-        for pin in other.pins:
-            words += ["--with", pin]
-        fix = advice(f"build an environment on Python {other.minor} beside this one", shell_line(words))
-        cause = f"No change of packages cured it on Python {snapshot.interpreter.minor}."
-        return _proved(f"Python {other.minor}", cause, other.run, fix)
+        return _edit(result.patch, snapshot, command)
+    if result.other_python:
+        return _other_python(result.other_python, snapshot, command)
     return None
 
 
+def _edit(patch: Patch, snapshot: Snapshot, command: Command) -> Finding:
+    file = _saved(patch.text)
+    commands = remedy_lines(exact_remedy(patch.trial.plan), snapshot)
+    commands.append(shell_line(["git", "-C", os.path.abspath(command.folder), "apply", file]))
+    cause = "The packages that were tried did not cure it, but this edit does. Your files were not changed."
+    fix = advice("read the patch, and apply it", *commands)
+    finding = _proved("an edit of your code", cause, patch.trial.run, fix)
+    return replace(finding, evidence=tuple(patch.text.splitlines()[:40]))
+
+
+def _other_python(other: OtherPython, snapshot: Snapshot, command: Command) -> Finding:
+    line = command.words[-1] if command.written_words else shell_line(command.words)
+    words = ["rldoctor", "setup", "--prefix", f"{snapshot.interpreter.prefix}-py{other.minor}"]
+    words += ["--python-version", other.minor, "--run", line]
+    for pin in other.pins:
+        words += ["--with", pin]
+    fix = advice(f"build an environment on Python {other.minor} beside this one", shell_line(words))
+    cause = f"No change of packages cured it on Python {snapshot.interpreter.minor}."
+    return _proved(f"Python {other.minor}", cause, other.run, fix)
+
+
 def _settings(plan: Plan, run: Run | None, snapshot: Snapshot, command: Command) -> Finding:
-    commands, reasons = remedy_lines(exact_remedy(plan), snapshot), []
+    commands = remedy_lines(exact_remedy(plan), snapshot)
     names = [setting.partition("=")[0] for setting in plan.remedy.variables if not can_be_saved(setting)]
-    if own := [name for name in names if name in os.environ]:
-        reasons.append(f"Your shell sets {listed(own)}, so that is yours to change.")
-    if early := [name for name in names if name not in os.environ]:
-        reasons.append(f"{listed(early)} must be set before Python starts.")
+    set_by_shell = [name for name in names if name in os.environ]
+    needed_early = [name for name in names if name not in os.environ]
+    reasons = []
+    if set_by_shell:
+        reasons.append(f"Your shell sets {listed(set_by_shell)}, so that is yours to change.")
+    if needed_early:
+        reasons.append(f"{listed(needed_early)} must be set before Python starts.")
     if plan.remedy.virtual_display:
         commands.append(shell_line(["xvfb-run", "-a", "-s", SCREEN, *command.words]))
         reasons.append("It opens a window, and this machine has no screen.")

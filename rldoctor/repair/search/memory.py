@@ -24,28 +24,33 @@ class Memory:
     def __init__(self, snapshot: Snapshot, command: Command) -> None:
         assert snapshot.run
         assert snapshot.run.failure
+        needs = snapshot.project.needs if snapshot.project else []
         situation = (
             __version__,
             snapshot.interpreter.prefix,
             sorted(map(str, snapshot.distributions)),
             command.words,
-            [str(need) for need in snapshot.project.needs] if snapshot.project else [],
+            [str(need) for need in needs],
             str(Path(command.folder).absolute()),
             fingerprint(snapshot.run.failure),
         )
-        self._file = cache_folder() / "cures" / f"{hashlib.sha256(ascii(situation).encode()).hexdigest()[:32]}.json"
+        digest = hashlib.sha256(ascii(situation).encode()).hexdigest()
+        self._file = cache_folder() / "cures" / f"{digest[:32]}.json"
 
     def recall(self) -> Moves:
         try:
-            return _MOVES.validate_json(self._file.read_bytes()) if _is_fresh(self._file) else ()
+            if not _is_fresh(self._file):
+                return ()
+            return _MOVES.validate_json(self._file.read_bytes())
         except (OSError, ValueError):
             return ()
 
     def keep(self, moves: Moves) -> None:
         with contextlib.suppress(OSError):
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            for stale in (each for each in self._file.parent.glob("*.json") if not _is_fresh(each)):
-                stale.unlink()
+            for file in self._file.parent.glob("*.json"):
+                if not _is_fresh(file):
+                    file.unlink()
             self._file.write_bytes(_MOVES.dump_json(moves))
 
 

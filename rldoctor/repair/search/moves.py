@@ -42,26 +42,40 @@ def repinned(move: Move, version: str) -> Move:
 
 
 def from_remedy(remedy: Remedy) -> Move:
-    only = parsed(remedy.require[0]) if remedy == Remedy(require=remedy.require[:1]) and remedy.require else None
-    return Move(remedy, normalised(only.name) if only and not only.extras else None)
+    """Make a move of a remedy. It is about a package if the remedy is one requirement with no extras."""
+    is_one_requirement = remedy.require and remedy == Remedy(require=remedy.require[:1])
+    if is_one_requirement:
+        requirement = parsed(remedy.require[0])
+        if requirement and not requirement.extras:
+            return Move(remedy, normalised(requirement.name))
+    return Move(remedy)
 
 
 def combined(earlier: Moves, later: Moves) -> Moves:
-    """A later move of a package takes the place of an earlier one, and inherits the names that it restored."""
+    """Join two lists of moves.
+
+    A later move of a package takes the place of an earlier one, and inherits the names that it restored.
+    """
     replaced = {move.package for move in later if move.package}
     restored = {move.package: move.restores for move in earlier if move.package}
-    inherited = (replace(move, restores=(*restored.get(move.package or "", ()), *move.restores)) for move in later)
-    return tuple(dict.fromkeys([*(move for move in earlier if move.package not in replaced), *inherited]))
+    moves = [move for move in earlier if move.package not in replaced]
+    for move in later:
+        inherited = restored.get(move.package or "", ())
+        moves.append(replace(move, restores=(*inherited, *move.restores)))
+    return tuple(dict.fromkeys(moves))
 
 
 def in_step_with(distribution: Distribution, packages: Packages) -> list[Distribution]:
-    """Those that are named after it and numbered like it, as jaxlib is for jax. Metadata often fails to tie them."""
-    return [
-        each
-        for each in packages.by_name.values()
-        if each is not distribution and each.name.startswith(family(distribution.name)) and each.from_index
-        if is_movable(each) and series(each.version) == series(distribution.version)
-    ]
+    """List the packages that are named after this one and numbered like it, as jaxlib is for jax.
+
+    Metadata often fails to tie them.
+    """
+    companions = []
+    for other in packages.by_name.values():
+        is_named_after_it = other is not distribution and other.name.startswith(family(distribution.name))
+        if is_named_after_it and is_movable(other) and series(other.version) == series(distribution.version):
+            companions.append(other)
+    return companions
 
 
 def is_movable(distribution: Distribution) -> bool:
@@ -72,29 +86,39 @@ class Solver:
     """It turns moves into a plan that keeps every promise of a repair, or refuses them."""
 
     def __init__(self, snapshot: Snapshot, target: Finding) -> None:
-        self._snapshot, self._target = snapshot, target
+        self._snapshot = snapshot
+        self._target = target
         self._packages = Packages.of(snapshot)
         self._plans: dict[Remedy, Plan | RefusedError] = {}
         self._torch_index_failed = False
 
     def solve(self, moves: Moves) -> Plan:
-        remedy = merged(*(self._with_companions(move, moves) for move in moves))
+        remedies = [self._with_companions(move, moves) for move in moves]
+        remedy = merged(*remedies)
         if remedy not in self._plans:
+            spares: frozenset[str] = frozenset()
+            for move in moves:
+                spares |= move.spares
             try:
-                self._plans[remedy] = self._plan(remedy, frozenset(name for move in moves for name in move.spares))
+                self._plans[remedy] = self._plan(remedy, spares)
             except RefusedError as refusal:
                 self._plans[remedy] = refusal
-        if isinstance(plan := self._plans[remedy], RefusedError):
+        plan = self._plans[remedy]
+        if isinstance(plan, RefusedError):
             raise plan
         return plan
 
     def _with_companions(self, move: Move, moves: Moves) -> Remedy:
+        """Return the move's remedy. If it goes back, its companions go too, unless another move is about them."""
         installed = self._packages.by_name.get(move.package or "")
         if not installed or not move.version or Version(move.version) >= Version(installed.version):
             return move.remedy
-        pinned = {each.package for each in moves}
-        companions = [each.name for each in in_step_with(installed, self._packages) if each.name not in pinned]
-        return replace(move.remedy, require=(*move.remedy.require, *(f"{name}<={move.version}" for name in companions)))
+        pinned = {other.package for other in moves}
+        ceilings = []
+        for companion in in_step_with(installed, self._packages):
+            if companion.name not in pinned:
+                ceilings.append(f"{companion.name}<={move.version}")
+        return replace(move.remedy, require=(*move.remedy.require, *ceilings))
 
     def _plan(self, remedy: Remedy, spares: frozenset[str]) -> Plan:
         versions: dict[str, str | None] = {}
@@ -104,12 +128,13 @@ class Solver:
             except UvError as error:
                 raise meaning_of(error) from error
         changing = dict.fromkeys([*remedy.remove, *remedy.reinstall]) | versions
-        if reason := objection(self._snapshot, changing, chosen=True):  # the command itself judges another major
+        reason = objection(self._snapshot, changing, chosen=True)  # the command itself judges another major
+        if reason:
             raise RefusedError(reason)
         return plan_of(self._snapshot, self._target, remedy, versions)
 
     def _resolve_on_same_index(self, remedy: Remedy) -> tuple[Remedy, dict[str, str | None]] | None:
-        """A torch from one of PyTorch's own indexes is replaced from there, where that has the release."""
+        """Replace a torch from one of PyTorch's own indexes from there, or return None if that can't be done."""
         torch = self._packages.by_name.get("torch")
         variant = torch.version.partition("+")[2] if torch else ""
         pins = [text for text in remedy.require if re.fullmatch(r"torch==[\d.]+", text)]
@@ -122,7 +147,10 @@ class Solver:
         return None
 
     def _resolve(self, remedy: Remedy, spares: frozenset[str]) -> tuple[Remedy, dict[str, str | None]]:
-        """Frameworks are held still at first. Then they may move too, and last the spares that are in the way go."""
+        """Resolve the remedy, widening it as far as needed, and return it with the versions.
+
+        Frameworks are held still at first. Then they may move too, and last the spares that are in the way go.
+        """
         with contextlib.suppress(ConflictError):
             return remedy, LeastChange(self._snapshot, remedy).resolve()
         remedy = replace(remedy, require=(*remedy.require, *self._held_packages()))
@@ -136,8 +164,12 @@ class Solver:
                 remedy = replace(remedy, remove=(*remedy.remove, *in_the_way))
 
     def _held_packages(self) -> list[str]:
-        """Those that the resolver moves only if they are named."""
-        movable = filter(is_movable, self._packages.by_name.values())
-        return [
-            each.name for each in movable if family(each.name) in FRAMEWORKS or public(each.version) != each.version
-        ]
+        """List the packages that the resolver moves only if they are named."""
+        held = []
+        for distribution in self._packages.by_name.values():
+            if not is_movable(distribution):
+                continue
+            has_local_version = public(distribution.version) != distribution.version
+            if family(distribution.name) in FRAMEWORKS or has_local_version:
+                held.append(distribution.name)
+        return held

@@ -17,12 +17,12 @@ Result = TypeVar("Result")
 
 
 def is_native(remedy: Remedy) -> bool:
-    """Whether it takes more than Python's own installers: the system's, conda, or a change to Windows' DLL path."""
+    """Return whether it takes more than Python's installers: the system's, conda, or a change to Windows' DLL path."""
     return bool(remedy.system or remedy.conda or remedy.expose)
 
 
 def can_be_tried(remedy: Remedy, snapshot: Snapshot) -> bool:
-    """Whether a trial can have this remedy on this machine. If not, it can be tried only by making it."""
+    """Return whether a trial can have this remedy on this machine. If not, it can be tried only by making it."""
     if remedy.system and not unpacking.can_unpack_system_packages(snapshot):
         return False
     if remedy.conda and not find_conda():
@@ -42,7 +42,8 @@ class NativePackages:
     """Raises RefusedError for packages that can't be had."""
 
     def __init__(self, original: Snapshot, folder: Path) -> None:
-        self._original, self._folder = original, folder
+        self._original = original
+        self._folder = folder
         self._roots: dict[tuple[str, ...], Path] = {}
         self._changes: dict[tuple[str, ...], CondaChange] = {}
         self._count = 0

@@ -36,14 +36,12 @@ class OtherPython:
 def find_working_python(
     snapshot: Snapshot, failed: Run, command: Command, folder: Path, say: Callable[[str], None]
 ) -> OtherPython | None:
-    """Go on to the next Python, nearest first, for as long as the failure points the same way."""
+    """Find another Python on which the command works.
+
+    Go on to the next one, nearest first, for as long as the failure points the same way.
+    """
     wanted = wanted_python(failed.failure) if failed.failure else None
-    own = numbers(snapshot.interpreter.minor)
-    minors = []
-    if wanted == "older":
-        minors = sorted((minor for minor in every_python() if numbers(minor) < own), key=numbers, reverse=True)
-    elif wanted == "newer":
-        minors = sorted((minor for minor in every_python() if numbers(minor) > own), key=numbers)
+    minors = _nearest_minors(snapshot.interpreter.minor, wanted)
     for python in PythonSupply(say).each(minors[:_MOST_PYTHONS]):
         say(f"trying Python {python.minor}")
         try:
@@ -58,20 +56,34 @@ def find_working_python(
     return None
 
 
+def _nearest_minors(own_minor: str, wanted: str | None) -> list[str]:
+    """List the "older" or the "newer" minor releases of Python, nearest first."""
+    own = numbers(own_minor)
+    if wanted == "older":
+        older = [minor for minor in every_python() if numbers(minor) < own]
+        return sorted(older, key=numbers, reverse=True)
+    if wanted == "newer":
+        newer = [minor for minor in every_python() if numbers(minor) > own]
+        return sorted(newer, key=numbers)
+    return []
+
+
 def _try(python: Python, snapshot: Snapshot, failed: Run, command: Command, prefix: Path) -> OtherPython:
-    original, packages = snapshot.interpreter, Packages.of(snapshot)
+    original = snapshot.interpreter
+    packages = Packages.of(snapshot)
     installed = {name: found for name, found in packages.by_name.items() if is_movable(found)}
     run_uv(["venv", "--no-project", f"--python={python.executable}", str(prefix)])
     interpreter = describe(find_python(str(prefix)))
     target = Target(interpreter.executable, original.prefix)
-    query = Query(list(installed), preferences=[f"{name}=={public(installed[name].version)}" for name in installed])
+    same_releases = [f"{name}=={public(found.version)}" for name, found in installed.items()]
+    query = Query(list(installed), preferences=same_releases)
     lock = with_old_tools(lambda: resolve(query, target), target)
     Pip(interpreter.executable, exact=list(lock.lines.values()), prefix=original.prefix).run(lambda text: None)
 
     words = tuple(interpreter.executable if word == original.executable else word for word in command.words)
     distributions = [found.facts for found in read_distributions(interpreter, [])]
     stand_in = StandIn(original, {original.prefix: interpreter.prefix})
-    run = run_trial(
-        replace(command, words=words, earlier_failure=failed), interpreter, distributions, stand_in=stand_in
-    )
-    return OtherPython(python.minor, [lock.lines[name] for name in run.imported if name in lock.lines], run)
+    redirected = replace(command, words=words, earlier_failure=failed)
+    run = run_trial(redirected, interpreter, distributions, stand_in=stand_in)
+    pins = [lock.lines[name] for name in run.imported if name in lock.lines]
+    return OtherPython(python.minor, pins, run)

@@ -25,7 +25,7 @@ from rldoctor.repair.session import Request
 
 
 def with_search(request: Request, say: Callable[[str], None], budget: float, *, faster: bool = False) -> Request:
-    """The request, planned by trials of its command. Its report has no error only if the command works."""
+    """Return the request, planned by trials of its command. Its report has no error only if the command works."""
     assert request.criteria.command
     line = shell_line(request.criteria.command.words)
     say(f"running `{line}` as a trial; what it writes is thrown away")
@@ -36,7 +36,9 @@ def with_search(request: Request, say: Callable[[str], None], budget: float, *, 
 
 class SearchPlanner:
     def __init__(self, request: Request, say: Callable[[str], None], budget: float) -> None:
-        self._request, self._say, self._time_left = request, say, budget
+        self._request = request
+        self._say = say
+        self._time_left = budget
         self._result: Result | None = None
         self._cured: Finding | None = None  # the failure, with the cure that was found as its fix
         self._proof = ""
@@ -45,69 +47,70 @@ class SearchPlanner:
         self._made_untried: set[Remedy] = set()
 
     def plan(self, diagnosis: Diagnosis) -> Plan:
-        failure = next((finding for finding in diagnosis.findings if finding.stops_command), None)
+        failure = _failure_of_command(diagnosis)
         if failure is None:
             return self._plan_for_working_command(diagnosis)
-        if (
-            self._cured
-            or self._handover
-            or (failure.stands_alone and not _may_be_cured(diagnosis))
-            or failure.id in self._request.skip
-        ):
+        if self._cured or self._handover:
             return Plan()
-        native = next(filter(is_native, remedies_of(failure)), None)
+        if failure.stands_alone and not _may_be_cured(diagnosis):
+            return Plan()
+        if failure.id in self._request.skip:
+            return Plan()
+        native = _first_native_remedy(failure)
         if native and not can_be_tried(native, diagnosis.snapshot):
             return self._plan_untried(diagnosis, failure, native)
         return self._plan_by_trials(diagnosis, failure)
 
     def annotate(self, report: Report) -> Report:
-        result, cured = self._result, self._cured
+        result = self._result
         if result is None:
             return report
         report.fields["search"] = account.as_json(result)
-        if cured:
-            report.findings = [
-                cured if each.stops_command and each.id == cured.id else each for each in report.findings
-            ]
+        after_the_failure = sum(finding.stops_command for finding in report.findings)
+        if self._cured:
+            report.findings = _with_cure(report.findings, self._cured)
             report.closing = f"{self._proof}\n{report.closing}"
         elif self._handover:
-            report.findings.insert(sum(finding.stops_command for finding in report.findings), self._handover)
+            report.findings.insert(after_the_failure, self._handover)
             report.closing = "Nothing was changed. The cure above was seen to work, and is yours to make."
         elif not report.ok and not result.lead:
-            after_the_failure = sum(each.stops_command for each in report.findings)
             report.findings.insert(after_the_failure, account.why_no_cure(result, self._python))
             report.closing = "The command still fails, and nothing was changed."
         return report
 
     def _plan_for_working_command(self, diagnosis: Diagnosis) -> Plan:
-        """What is left to repair is what it does not fail on, such as a GPU that goes unused."""
-        wanted = list(filter(self._request.wants, diagnosis.findings))
-        return Plan() if self._cured else make_plan(diagnosis.snapshot, wanted, self._request.choices)
+        """Plan the repair of what the command does not fail on, such as a GPU that goes unused."""
+        if self._cured:
+            return Plan()
+        wanted = [finding for finding in diagnosis.findings if self._request.wants(finding)]
+        return make_plan(diagnosis.snapshot, wanted, self._request.choices)
 
     def _plan_untried(self, diagnosis: Diagnosis, failure: Finding, remedy: Remedy) -> Plan:
-        """No trial can show that it cures, so it is made, and the repair then asks for the next step."""
+        """Plan a remedy that no trial can prove. It is made, and the repair then asks for the next step."""
         if remedy in self._made_untried:
             return Plan()
         self._made_untried.add(remedy)
         return make_plan(diagnosis.snapshot, [replace(failure, fix=repair("", remedy))])
 
     def _plan_by_trials(self, diagnosis: Diagnosis, failure: Finding) -> Plan:
-        snapshot, command, started = diagnosis.snapshot, self._request.criteria.command, time.monotonic()
+        snapshot = diagnosis.snapshot
+        command = self._request.criteria.command
+        started = time.monotonic()
         assert command
         assert snapshot.run
         assert snapshot.run.failure
         self._python = snapshot.interpreter.minor
-        self._say(
-            f"it fails, so trials follow in a scratch environment: {shortened(snapshot.run.failure.summary, 120)}"
-        )
-        self._result = result = search(diagnosis, command, self._time_left, self._say)
+        summary = shortened(snapshot.run.failure.summary, 120)
+        self._say(f"it fails, so trials follow in a scratch environment: {summary}")
+        result = search(diagnosis, command, self._time_left, self._say)
+        self._result = result
         self._time_left -= time.monotonic() - started
         self._handover = handover(result, snapshot, command)
         if result.cure and not self._handover:
-            plan, packages = result.cure.plan, Packages.of(snapshot)
-            fix = repair(
-                f"use {describe_changes(plan, 6)}, with which the command was seen to work", exact_remedy(plan)
-            )
+            plan = result.cure.plan
+            packages = Packages.of(snapshot)
+            description = f"use {describe_changes(plan, 6)}, with which the command was seen to work"
+            fix = repair(description, exact_remedy(plan))
             self._cured = with_commands(replace(failure, fix=fix), snapshot)
             blame = assign_blame(snapshot.run.failure, snapshot.distributions)
             self._proof = account.cause_and_proof(failure, blame, result, packages)
@@ -119,8 +122,36 @@ class SearchPlanner:
         return Plan()
 
 
+def _failure_of_command(diagnosis: Diagnosis) -> Finding | None:
+    for finding in diagnosis.findings:
+        if finding.stops_command:
+            return finding
+    return None
+
+
+def _first_native_remedy(failure: Finding) -> Remedy | None:
+    for remedy in remedies_of(failure):
+        if is_native(remedy):
+            return remedy
+    return None
+
+
+def _with_cure(findings: list[Finding], cured: Finding) -> list[Finding]:
+    """Return the findings, with the cured failure in the place of the plain one."""
+    updated = []
+    for finding in findings:
+        if finding.stops_command and finding.id == cured.id:
+            updated.append(cured)
+        else:
+            updated.append(finding)
+    return updated
+
+
 def _may_be_cured(diagnosis: Diagnosis) -> bool:
-    """A circumstance that no package bears on, such as a full GPU, may still have a variable for its cure."""
+    """Return whether a signature prescribes a setting for the failure.
+
+    A circumstance that no package bears on, such as a full GPU, may still have a variable for its cure.
+    """
     run = diagnosis.snapshot.run
     if not run or not run.failure or run.failure.obstacle:
         return False

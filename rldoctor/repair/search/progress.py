@@ -15,10 +15,12 @@ class Progress(Enum):
 
 
 def fingerprint(failure: Failure) -> tuple[str, ...]:
-    """What stays the same when one fault is met twice, whatever the paths, addresses and versions."""
+    """Return what stays the same when one fault is met twice, whatever the paths, addresses and versions."""
     message = re.sub(r"\S*[/\\]\S*|0x[0-9a-f]+|\d+", "", failure.summary)
-    innermost = failure.frames[-1] if failure.frames else None
-    return message, _name(innermost) if innermost else "", innermost.function if innermost else ""
+    if not failure.frames:
+        return message, "", ""
+    innermost = failure.frames[-1]
+    return message, _name(innermost), innermost.function
 
 
 def compare(before: Failure, after: Failure) -> Progress:
@@ -27,14 +29,18 @@ def compare(before: Failure, after: Failure) -> Progress:
     for old, new in zip(_way_in(before), _way_in(after), strict=False):
         if (_name(old), old.function) != (_name(new), new.function):
             break
-        if old.line != new.line:
-            return Progress.LATER if new.line > old.line else Progress.EARLIER
+        if new.line > old.line:
+            return Progress.LATER
+        if new.line < old.line:
+            return Progress.EARLIER
     return Progress.ELSEWHERE
 
 
 def _way_in(failure: Failure) -> list[Frame]:
-    """Only the user's own lines can be compared, since a package's lines differ from release to release."""
-    return [frame for frame in (failure.exception.frames if failure.exception else []) if frame.origin == "user"]
+    """List the user's own frames. Only they can be compared, since a package's lines differ between releases."""
+    if not failure.exception:
+        return []
+    return [frame for frame in failure.exception.frames if frame.origin == "user"]
 
 
 def _name(frame: Frame) -> str:

@@ -21,7 +21,7 @@ End = Literal["highest", "lowest"]
 
 
 def series(version: str) -> tuple[int, ...]:
-    """The first two numbers of a version. Most changes that break callers come with a new series."""
+    """Return the first two numbers of a version. Most changes that break callers come with a new series."""
     return (*Version(version).release, 0)[:2]
 
 
@@ -43,14 +43,22 @@ class Releases:
         self._unbuildable[name].append(version)
 
     def rejections(self) -> list[str]:
-        return [f"{name}!={version}" for name, versions in self._unbuildable.items() for version in versions]
+        """List a requirement that leaves out each rejected release."""
+        requirements = []
+        for name, versions in self._unbuildable.items():
+            for version in versions:
+                requirements.append(f"{name}!={version}")
+        return requirements
 
     def day_of(self, name: str, version: str) -> date | None:
         found = self._ask(f"{name}=={public(version)}")
         return found.day if found else None
 
     def needs_a_wheel(self, name: str) -> bool:
-        """A large compiled package counts only with a wheel, since building it is slow and seldom works."""
+        """Return whether the package counts only with a wheel.
+
+        A large compiled one does, since building it is slow and seldom works.
+        """
         if name not in self._needs_a_wheel:
             with_wheel = self._ask(name, wheels_only=True)
             if with_wheel and with_wheel.is_compiled:
@@ -67,14 +75,19 @@ class Releases:
         return self._installable(name, specifier, "lowest", None)
 
     def between(self, name: str, low: str, high: str | None = None, *, by_series: bool) -> Iterator[str]:
-        """The versions strictly between two, newest first. `by_series` gives only the last one of each series."""
-        ceiling = f"<{public(high)}" if high else ""
+        """Yield the versions strictly between two, newest first. `by_series` gives only the last of each series."""
+        floor = f">{public(low)}"
+        specifier = f"{floor},<{public(high)}" if high else floor
         for _ in range(_MOST_LISTED):
-            found = self.newest(name, ",".join(filter(None, [f">{public(low)}", ceiling])))
+            found = self.newest(name, specifier)
             if not found:
                 return
             yield found.version
-            ceiling = "<" + (".".join(map(str, series(found.version))) if by_series else found.version)
+            if by_series:
+                ceiling = ".".join(map(str, series(found.version)))
+            else:
+                ceiling = found.version
+            specifier = f"{floor},<{ceiling}"
 
     def _installable(self, name: str, specifier: str, end: End, by: date | None) -> Release | None:
         clauses = [specifier] if specifier else []

@@ -30,7 +30,8 @@ class Scratch:
     """Files are only ever unlinked or linked here, never written into, since the user's environment shares them."""
 
     def __init__(self, original: Snapshot, folder: Path) -> None:
-        self._original, self._folder = original.interpreter, folder
+        self._original = original.interpreter
+        self._folder = folder
         self._clone = clone_environment(self._original, folder)
         self._native = NativePackages(original, folder)
         self.interpreter = self._clone.interpreter
@@ -61,7 +62,9 @@ class Scratch:
             incoming = staging.stage(pip, Remedy(), self.interpreter, str(self._folder / "stage"))
         except RepairError as error:
             cause = error.__cause__
-            raise meaning_of(cause) if isinstance(cause, UvError) else RefusedError(str(error)) from error
+            if isinstance(cause, UvError):
+                raise meaning_of(cause) from error
+            raise RefusedError(str(error)) from error
         self._make_way(staging.outgoing(plan, self.interpreter), list(incoming))
         for path, staged in incoming.items():
             files.move(staged, path)
@@ -71,10 +74,12 @@ class Scratch:
         self.distributions = self._read()
 
     def _take_on_condas_packages(self, specs: tuple[str, ...]) -> None:
-        """They are linked and not moved, since their files name the folder into which they were unpacked."""
-        change, prefix = self._native.conda_change(specs), self.interpreter.prefix
+        """Link conda's packages in. They are not moved, since their files name the folder they were unpacked in."""
+        change = self._native.conda_change(specs)
+        prefix = self.interpreter.prefix
         incoming = {os.path.join(prefix, path): source for path, source in change.incoming.items()}
-        self._make_way([os.path.join(prefix, path) for path in change.outgoing], list(incoming))
+        outgoing = [os.path.join(prefix, path) for path in change.outgoing]
+        self._make_way(outgoing, list(incoming))
         for path, source in incoming.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self._clone.linker.link(source, path)
@@ -103,12 +108,14 @@ class Scratch:
         return run
 
     def redirected(self, text: str) -> str:
+        """Return the text with the clone's paths in the place of the original's."""
         for old, new in self._clone.renames.items():
-            text = re.sub(rf"(?<![\w.-]){re.escape(old)}(?![\w.-])", new.replace("\\", r"\\"), text)
+            whole_path = rf"(?<![\w.-]){re.escape(old)}(?![\w.-])"  # not /env in /env2
+            text = re.sub(whole_path, new.replace("\\", r"\\"), text)
         return text
 
     def _redirected_word(self, word: str, folder: str) -> str:
-        """A relative path such as .venv/bin/python names the original too."""
+        """Redirect one word of a command. A relative path such as .venv/bin/python names the original too."""
         absolute = os.path.abspath(os.path.join(folder, word))
         if os.path.dirname(word) and os.path.isfile(absolute) and self.redirected(absolute) != absolute:
             return self.redirected(absolute)
@@ -117,11 +124,14 @@ class Scratch:
     def _restore(self) -> None:
         self._remove(self._arrived)
         for path in self._displaced:
-            if (original := self._clone.original_of(path)) and os.path.lexists(original):
+            original = self._clone.original_of(path)
+            if original and os.path.lexists(original):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 Path(path).unlink(missing_ok=True)
                 self._clone.linker.link(original, path)
-        self._changes, self._arrived, self._displaced = [], [], []
+        self._changes = []
+        self._arrived = []
+        self._displaced = []
         self._conda_specs = ()
         self.distributions = self._read()
 
@@ -131,4 +141,4 @@ class Scratch:
         files.tidy(paths, [self.interpreter.prefix, self.interpreter.scripts, *self.interpreter.site])
 
     def _read(self) -> list[Distribution]:
-        return [each.facts for each in read_distributions(self.interpreter, [])]
+        return [found.facts for found in read_distributions(self.interpreter, [])]

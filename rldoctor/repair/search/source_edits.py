@@ -20,7 +20,8 @@ from rldoctor.repair.search.progress import fingerprint
 from rldoctor.repair.search.trials import Trial, TrialRunner
 
 _MOST_ROUNDS = 8
-_HOLDER_OF_DATA = r"[\w.]+(?=\.data\[0\])"
+_HOLDER_OF_DATA = r"[\w.]+(?=\.data\[0\])"  # the `loss` of `loss.data[0]`
+# A call such as `.max(1)[1]` or `.argmax()`
 _REDUCTION = r"\.(?:max|min)\([^()\n]*\)\[[01]\]|\.(?:argmax|argmin|multinomial|sample)\([^()\n]*\)"
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*")
 
@@ -34,7 +35,8 @@ class Patch:
 def prove_patch(runner: TrialRunner, failed: Trial, folder: Path) -> Patch | None:
     """Edit what each failure names, until the command works or a failure is of another kind."""
     edits: dict[str, str] = {}
-    trial, seen = failed, set[tuple[str, ...]]()
+    seen: set[tuple[str, ...]] = set()
+    trial = failed
     while trial.failure and fingerprint(trial.failure) not in seen and len(seen) < _MOST_ROUNDS:
         seen.add(fingerprint(trial.failure))
         changed = _edits_for(trial.failure, folder, edits)
@@ -42,7 +44,9 @@ def prove_patch(runner: TrialRunner, failed: Trial, folder: Path) -> Patch | Non
             return None
         edits |= changed
         trial = runner.with_edits(failed, edits)
-    return Patch(_as_diff(edits, folder), trial) if trial.works else None
+    if not trial.works:
+        return None
+    return Patch(_as_diff(edits, folder), trial)
 
 
 def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[str, str]:
@@ -54,16 +58,22 @@ def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[
     for file in Layout(folder).files:
         path = os.fspath(folder / file)
         before = earlier.get(path) or _source(path)
-        if path.endswith(".ipynb") and not _is_run(path, failure):
+        if not path.endswith(".ipynb"):
+            after = edit(before)
+        elif _is_run(path, failure):
+            after = _in_notebook(before, edit)
+        else:
             continue
-        after = _in_notebook(before, edit) if path.endswith(".ipynb") else edit(before)
         if after != before:
             changed[path] = after
     return changed
 
 
 def _is_run(notebook: str, failure: Failure) -> bool:
-    """A module may be imported at any time, but another notebook is another program, which no trial has proved."""
+    """Return whether the failed command names this notebook.
+
+    A module may be imported at any time, but another notebook is another program, which no trial has proved.
+    """
     return any(os.path.basename(word) == os.path.basename(notebook) for word in failure.command)
 
 
@@ -105,7 +115,10 @@ def _in_notebook(text: str, edit: Callable[[str], str]) -> str:
 
 
 def _with_item(source: str, holders: list[str]) -> str:
-    """Elsewhere, .data[0] may be the first row of a real tensor, so only what the failing line indexes is changed."""
+    """Change `.data[0]` to `.item()` on what the failing line indexes.
+
+    Elsewhere, .data[0] may be the first row of a real tensor.
+    """
     for holder in holders:
         source = re.sub(rf"(?<![\w.]){re.escape(holder)}\.data\[0\]", f"{holder}.item()", source)
     return source
@@ -122,23 +135,35 @@ def renamed(source: str, old: str, new: str) -> str:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return source
-    modules = {}  # by the name under which each is imported
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                top = alias.name.partition(".")[0]
-                modules[alias.asname or top] = alias.name if alias.asname else top
+    modules = _imported_modules(tree)
     spelling = _spelling(new, modules)
+    if not spelling:
+        return source
     uses = []
     for node in ast.walk(tree):
-        if spelling and isinstance(node, ast.Attribute) and node.lineno == node.end_lineno:
+        if isinstance(node, ast.Attribute) and node.lineno == node.end_lineno:
             head, _, rest = ast.unparse(node).partition(".")
             if f"{modules.get(head)}.{rest}" == old:
                 uses.append((node.lineno - 1, node.col_offset, node.end_col_offset))
     lines = source.encode().splitlines(keepends=True)  # the offsets count bytes
     for number, start, end in sorted(uses, reverse=True):
-        lines[number] = lines[number][:start] + str(spelling).encode() + lines[number][end:]
+        lines[number] = lines[number][:start] + spelling.encode() + lines[number][end:]
     return b"".join(lines).decode()
+
+
+def _imported_modules(tree: ast.AST) -> dict[str, str]:
+    """Return the modules of the file's `import` statements, by the name under which each is imported."""
+    modules = {}
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Import):
+            continue
+        for alias in node.names:
+            if alias.asname:
+                modules[alias.asname] = alias.name
+            else:
+                top = alias.name.partition(".")[0]
+                modules[top] = top
+    return modules
 
 
 def _spelling(name: str, modules: dict[str, str]) -> str | None:
@@ -154,7 +179,14 @@ def _as_diff(edits: dict[str, str], folder: Path) -> str:
     lines = []
     for path, after in edits.items():
         name = Path(path).relative_to(folder).as_posix()
-        before_lines, after_lines = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (_source(path), after))
-        for line in difflib.unified_diff(before_lines, after_lines, f"a/{name}", f"b/{name}"):
-            lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+        before = _source(path)
+        for line in difflib.unified_diff(_lines(before), _lines(after), f"a/{name}", f"b/{name}"):
+            lines.append(line)
+            if not line.endswith("\n"):
+                lines.append("\n\\ No newline at end of file\n")
     return "".join(lines)
+
+
+def _lines(text: str) -> list[str]:
+    """Split the text after each line feed and nowhere else, as git does."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)

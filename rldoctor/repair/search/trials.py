@@ -16,7 +16,7 @@ from rldoctor.model.findings import Finding
 from rldoctor.model.project import Need
 from rldoctor.model.requirements import allows, is_cuda_part, normalised, parsed, public
 from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
-from rldoctor.repair.plan import Plan
+from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.search.errors import OutOfBoundsError, OutOfTimeError, RefusedError, SearchStoppedError
 from rldoctor.repair.search.moves import Moves, Solver, combined, from_remedy
 from rldoctor.repair.search.scratch import Scratch
@@ -48,7 +48,9 @@ class Trial:
 
     @property
     def imported(self) -> frozenset[str]:
-        return frozenset(self.run.imported if self.run else ())
+        if not self.run:
+            return frozenset()
+        return frozenset(self.run.imported)
 
 
 @dataclass
@@ -60,18 +62,29 @@ class SearchLog:
 
 
 def describe_changes(plan: Plan, most: int = 4) -> str:
-    """The changes that were asked for come before those that follow from them."""
-    asked = list(filter(None, map(parsed, plan.remedy.require)))
-    extras = [f"{need.name}[{','.join(sorted(need.extras))}]" for need in asked if need.extras]
-    bounded = {normalised(need.name) for need in asked if need.specifier}
-    changes = sorted(
-        plan.changes, key=lambda each: (each.name not in bounded, not each.before, is_cuda_part(each.name))
-    )
-    words = (f"{change.name} {change.after}" if change.after else f"no {change.name}" for change in changes)
-    settings = [setting if "=" in setting else f"no {setting}" for setting in plan.remedy.variables]
+    """Say in a few words what a plan changes. What was asked for comes before what follows from it."""
+    extras = []
+    bounded = set()
+    for text in plan.remedy.require:
+        need = parsed(text)
+        if need and need.extras:
+            extras.append(f"{need.name}[{','.join(sorted(need.extras))}]")
+        if need and need.specifier:
+            bounded.add(normalised(need.name))
+
+    def asked_for_first(change: Change) -> tuple[bool, bool, bool]:
+        return change.name not in bounded, not change.before, is_cuda_part(change.name)
+
+    phrases = [setting if "=" in setting else f"no {setting}" for setting in plan.remedy.variables]
     if plan.remedy.virtual_display:
-        settings.append("a virtual display")
-    return listed([*settings, *plan.remedy.system, *plan.remedy.conda, *extras, *words], most) or "nothing changed"
+        phrases.append("a virtual display")
+    phrases += [*plan.remedy.system, *plan.remedy.conda, *extras]
+    for change in sorted(plan.changes, key=asked_for_first):
+        if change.after:
+            phrases.append(f"{change.name} {change.after}")
+        else:
+            phrases.append(f"no {change.name}")
+    return listed(phrases, most) or "nothing changed"
 
 
 class TrialRunner:
@@ -80,7 +93,10 @@ class TrialRunner:
     ) -> None:
         """`before` is the diagnosis of the user's environment, in which the command failed."""
         assert before.snapshot.run
-        self.before, self.log, self._scratch, self._say = before, log, scratch, say
+        self.before = before
+        self.log = log
+        self._scratch = scratch
+        self._say = say
         self._solver = Solver(before.snapshot, before.findings[0])
         self._command = replace(command, earlier_failure=before.snapshot.run)
         self._guards: list[Command] = []
@@ -90,15 +106,22 @@ class TrialRunner:
         self.keeps_to_the_project = True
 
     def trial(self, moves: Moves) -> Trial:
-        """Raises RefusedError if the moves can't be made. Moves that come to a known plan cost no run."""
+        """Return the trial of these moves, or raise RefusedError if they can't be made.
+
+        Moves that come to a known plan cost no run.
+        """
         plan = self._solver.solve(moves)
         self._check_bounds(plan)
         effect = plan.effect
         if effect in self._known:
             known = self._known[effect]
-            return replace(known, moves=moves) if known.plan.effect == effect else known
-        if cure := self._cure_for_lost_gpu(plan):
-            moves = combined(tuple(move for move in moves if family(move.package or "") not in FRAMEWORKS), cure)
+            if known.plan.effect == effect:
+                return replace(known, moves=moves)
+            return known
+        gpu_cure = self._cure_for_lost_gpu(plan)
+        if gpu_cure:
+            other_moves = tuple(move for move in moves if family(move.package or "") not in FRAMEWORKS)
+            moves = combined(other_moves, gpu_cure)
             plan = self._solver.solve(moves)
             if self._lost_gpu(plan):
                 raise RefusedError("no build of that release can use this GPU")
@@ -118,7 +141,8 @@ class TrialRunner:
         """Run the command with these texts in place of the user's files."""
         self._scratch.take_on(trial.plan)
         run = self._run(replace(self._command, edits=tuple(edits.items())))
-        self._say(f"with an edit of {listed(map(os.path.basename, edits))}, it {'works' if run.works else 'fails'}")
+        outcome = "works" if run.works else "fails"
+        self._say(f"with an edit of {listed(map(os.path.basename, edits))}, it {outcome}")
         return replace(trial, run=run)
 
     def repeat(self, trial: Trial) -> Trial:
@@ -138,24 +162,26 @@ class TrialRunner:
         return trial
 
     def has_names(self, moves: Moves, names: tuple[str, ...]) -> bool:
-        """Whether imports find these names after the moves. It spares a run of the user's command."""
+        """Return whether imports find these names after the moves. It spares a run of the user's command."""
         self._scratch.take_on(self._solver.solve(moves))
         lookup = Command(("python", probes.script("names"), *names), _IMPORT_SECONDS, self._command.folder)
         return self._run(lookup).failure is None
 
     def guard(self, trial: Trial, module: str) -> Trial:
-        """From now on, a trial works only if this module imports too. Gives that trial's new result."""
+        """From now on, let a trial work only if this module imports too. Return this trial's new result."""
         self._guards.append(Command(("python", "-c", f"import {module}"), _IMPORT_SECONDS, self._command.folder))
-        self._known = {key: each for key, each in self._known.items() if not each.works}
+        self._known = {effect: known for effect, known in self._known.items() if not known.works}
         self._scratch.take_on(trial.plan)
         assert trial.run
-        self._known[trial.plan.effect] = again = replace(trial, run=self._with_guards(trial.run))
+        again = replace(trial, run=self._with_guards(trial.run))
+        self._known[trial.plan.effect] = again
         return again
 
     def examine(self, trial: Trial, *, live: bool = False) -> Diagnosis:
         """Diagnose the scratch environment as that trial left it, with no finding left out."""
         self._scratch.take_on(trial.plan)
-        python, driver = self._scratch.interpreter.executable, self.before.snapshot.driver
+        python = self._scratch.interpreter.executable
+        driver = self.before.snapshot.driver
         snapshot = take_snapshot(python, live=live, driver=driver, variables=self._scratch.variables)
         if self.before.snapshot.project:
             add_project(snapshot, self.before.snapshot.project)
@@ -166,7 +192,7 @@ class TrialRunner:
         return judge(snapshot, Criteria())
 
     def _with_guards(self, run: Run) -> Run:
-        """A run that works is given the failure of the first guard that does not."""
+        """Return the run. One that works is given the failure of the first guard that does not."""
         if not run.works:
             return run
         for guard in self._guards:
@@ -176,7 +202,7 @@ class TrialRunner:
         return run
 
     def _run(self, command: Command) -> Run:
-        """A command that the budget cuts short has shown nothing."""
+        """Run a command in the scratch environment. One that the budget cuts short has shown nothing, and raises."""
         if processes.time_left() <= 0:
             raise OutOfTimeError
         run = self._scratch.run(command)
@@ -185,33 +211,47 @@ class TrialRunner:
         return run
 
     def _cure_for_lost_gpu(self, plan: Plan) -> Moves:
-        """Another build of the same release may keep the GPU. Without one, the plan is refused."""
-        if not (loss := self._lost_gpu(plan)):
+        """Return the moves that keep the GPU, if the plan would lose it.
+
+        Another build of the same release may keep it. Without one, the plan is refused.
+        """
+        loss = self._lost_gpu(plan)
+        if not loss:
             return ()
         if not loss.fix or not loss.fix.automatic or loss.fix.remedies[0].system:
             raise RefusedError(f"it would cost the GPU: {loss.title}")
         return (from_remedy(loss.fix.remedies[0]),)
 
     def _lost_gpu(self, plan: Plan) -> Finding | None:
-        """A finding about the GPU that the plan brings, judged from the new files before anything is run."""
+        """Return a finding about the GPU that the plan brings, judged from the new files before anything is run."""
         names = [change.name for change in plan.changes]
         touches_gpu = any(is_cuda_part(name) or family(name).startswith(FRAMEWORKS) for name in names)
         if not self.before.snapshot.driver.gpus or not touches_gpu:
             return None
-        lost_already = {family(each.packages[0]) for each in _gpu_losses(self.before) if each.packages}
-        losses = _gpu_losses(self.examine(Trial((), plan)))
-        return next((each for each in losses if each.packages and family(each.packages[0]) not in lost_already), None)
+        lost_already = {family(loss.packages[0]) for loss in _gpu_losses(self.before) if loss.packages}
+        for loss in _gpu_losses(self.examine(Trial((), plan))):
+            if loss.packages and family(loss.packages[0]) not in lost_already:
+                return loss
+        return None
 
 
 def _bounds_of(snapshot: Snapshot) -> list[Need]:
     """List the project's own limits that the environment keeps to."""
-    project, versions = snapshot.project, snapshot.versions
+    project = snapshot.project
+    if not project:
+        return []
+    versions = snapshot.versions
     bounds = []
-    for need in [*project.needs, *project.constraints] if project else []:
+    for need in [*project.needs, *project.constraints]:
         if need.specifier and need.name in versions and need.applies(snapshot.interpreter.markers):
             bounds.append(replace(need, specifier=public(need.specifier)))
     return [need for need in bounds if allows(need.specifier, versions[need.name])]
 
 
 def _gpu_losses(diagnosis: Diagnosis) -> list[Finding]:
-    return [each for root in diagnosis.findings for each in (root, *root.symptoms) if each.costs_gpu]
+    losses = []
+    for root in diagnosis.findings:
+        for finding in (root, *root.symptoms):
+            if finding.costs_gpu:
+                losses.append(finding)
+    return losses

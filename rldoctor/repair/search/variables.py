@@ -28,8 +28,8 @@ _NEVER_SET = re.compile(
 _NEVER_UNSET = re.compile(
     r"PATH|HOME|USER|LANG|PWD|TMPDIR|DISPLAY|VIRTUAL_ENV|CONDA_\w+|\w*(KEY|TOKEN|SECRET|PROXY)\w*"
 )
-_NAME = r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+"
-_PRESCRIBED = re.compile(rf"\b({_NAME})[`'\"]?(?:=| to )[`'\"]?([\w.:/-]*\w)")
+_NAME = r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+"  # capitals with at least one underscore, such as MUJOCO_GL
+_PRESCRIBED = re.compile(rf"\b({_NAME})[`'\"]?(?:=| to )[`'\"]?([\w.:/-]*\w)")  # "NAME=value" or "NAME to value"
 _MOST_READ_BY_PACKAGES = 3
 
 
@@ -40,7 +40,10 @@ def prescribed_by(signature: Signature, imported: Collection[str], prefix: str) 
                 yield Remedy(virtual_display=True)
             continue
         settings = [_completed(word.format(prefix=prefix)) for word in alternative.split()]
-        if _is_read(settings[0], imported) and (changing := tuple(filter(_changes_something, settings))):
+        if not _is_read(settings[0], imported):
+            continue
+        changing = tuple(setting for setting in settings if _changes_something(setting))
+        if changing:
             yield Remedy(variables=changing)
 
 
@@ -60,26 +63,33 @@ def read_on_the_failures_path(failure: Failure) -> Iterator[Remedy]:
     names: list[str] = []
     for frame in reversed(failure.frames):
         if frame.origin == "package":
-            names += filter(_may_be_unset, re.findall(rf"['\"]({_NAME})['\"]", peek(Path(frame.file))))
+            quoted = re.findall(rf"['\"]({_NAME})['\"]", peek(Path(frame.file)))
+            names += [name for name in quoted if _may_be_unset(name)]
     for name in list(dict.fromkeys(names))[:_MOST_READ_BY_PACKAGES]:
         yield Remedy(variables=(name,))
 
 
 def _completed(setting: str) -> str:
-    """A folder for a search path goes in front of those that are there."""
+    """Return the setting in full: a folder for a search path goes in front of those that are there."""
     name, equals, _ = setting.partition("=")
     present = os.environ.get(name)
-    return f"{setting}{os.pathsep}{present}" if equals and name.endswith("_LIBRARY_PATH") and present else setting
+    if equals and name.endswith("_LIBRARY_PATH") and present:
+        return f"{setting}{os.pathsep}{present}"
+    return setting
 
 
 def _is_read(setting: str, imported: Collection[str]) -> bool:
-    readers = next((names for start, names in _READERS.items() if setting.startswith(start)), None)
-    return readers is None or any(name.startswith(readers) for name in imported)
+    for start, readers in _READERS.items():
+        if setting.startswith(start):
+            return any(name.startswith(readers) for name in imported)
+    return True
 
 
 def _changes_something(setting: str) -> bool:
     name, equals, value = setting.partition("=")
-    return os.environ.get(name) != (value if equals else None)
+    if not equals:  # a bare name asks for it to be unset
+        return name in os.environ
+    return os.environ.get(name) != value
 
 
 def _may_be_unset(name: str) -> bool:
