@@ -26,4 +26,8 @@ def load_plugins() -> list[ModuleType]:
 
 
 def plugin_signature_files() -> list[Path]:
-    return [Path(file) for module in load_plugins() for file in getattr(module, "SIGNATURES", ())]
+    files = []
+    for module in load_plugins():
+        for file in getattr(module, "SIGNATURES", ()):
+            files.append(Path(file))
+    return files

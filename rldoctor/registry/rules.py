@@ -47,15 +47,19 @@ class Case:
     """A snapshot, with the views of it that rules share."""
 
     def __init__(self, snapshot: Snapshot, *, require_gpu: bool = False) -> None:
-        self.snapshot, self.require_gpu = snapshot, require_gpu
-        self.python, self.host, self.driver = snapshot.interpreter, snapshot.host, snapshot.driver
+        self.snapshot = snapshot
+        self.require_gpu = require_gpu
+        self.python = snapshot.interpreter
+        self.host = snapshot.host
+        self.driver = snapshot.driver
         self.packages = Packages.of(snapshot)
         self.described = self.python.kind == "described"
 
     @cached_property
     def gpus(self) -> list[Gpu]:
         """The cards that a framework would be offered or, if none is, those that it could be."""
-        return [gpu for gpu in self.driver.gpus if gpu.uuid in self.driver.visible] or self.driver.gpus
+        visible = [gpu for gpu in self.driver.gpus if gpu.uuid in self.driver.visible]
+        return visible or self.driver.gpus
 
     @property
     def capabilities(self) -> list[int]:
@@ -63,25 +67,33 @@ class Case:
 
     @property
     def cuda_builds(self) -> list[Build]:
-        """Empty without a GPU: a CUDA build then runs on the CPU, and nothing about its CUDA matters."""
-        return [build for build in self.snapshot.builds if build.accelerator == "cuda"] if self.gpus else []
+        """The builds for CUDA, or none without a GPU: they then run on the CPU, and their CUDA does not matter."""
+        if not self.gpus:
+            return []
+        return [build for build in self.snapshot.builds if build.accelerator == "cuda"]
 
     def probe(self, distribution: str) -> Probe | None:
-        return next((probe for probe in self.snapshot.probes if probe.distribution == distribution), None)
+        for probe in self.snapshot.probes:
+            if probe.distribution == distribution:
+                return probe
+        return None
 
     def imports(self, distribution: str) -> bool:
-        """Whether it was seen to import and work."""
+        """Return whether the distribution was seen to import and work."""
         probe = self.probe(distribution)
         return probe is not None and probe.outcome == "ok"
 
     def gpu_loss(self, build: Build | None = None, *, breaks: bool = False) -> Severity:
-        """How grave it is to lose the GPU. It matters less in a framework that no installed RL library trains with."""
+        """Return how grave it is to lose the GPU.
+
+        It matters less in a framework that no installed RL library trains with.
+        """
         if build and self.packages.trainers and build.framework not in self.packages.trainers:
             return "warning" if breaks else "info"
         return "error" if breaks or self.require_gpu else "warning"
 
     def named(self, distribution: str) -> str:
-        """The distribution's name, with its version if it is installed."""
+        """Return the distribution's name, with its version if it is installed."""
         return str(self.packages.by_name.get(distribution, distribution))
 
 
@@ -117,11 +129,14 @@ def rule(id: str, layer: Layer, role: Role = Role.ALONE) -> Callable[[Check], Ch
 
 @cache
 def all_rules() -> dict[str, Rule]:
-    """Our own rules and those of plug-ins, in the order in which they run."""
+    """Return our own rules and those of plug-ins, in the order in which they run."""
     package = importlib.import_module("rldoctor.diagnose.rules")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
     load_plugins()
     place = {id: index for index, id in enumerate(RULE_ORDER)}
-    ordered = sorted(_rules.values(), key=lambda each: (each.layer, place.get(each.id, len(place)), each.id))
-    return {each.id: each for each in ordered}
+
+    def running_order(declared: Rule) -> tuple[Layer, int, str]:
+        return declared.layer, place.get(declared.id, len(place)), declared.id
+
+    return {declared.id: declared for declared in sorted(_rules.values(), key=running_order)}
