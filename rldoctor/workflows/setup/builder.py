@@ -41,7 +41,10 @@ class Builder:
         self, folder: Path, solution: Solution, day: date | None, departures: Departures, say: Callable[[str], None]
     ) -> None:
         """`day` is that of the tools with which source archives are built. An environment in `folder` is carried on."""
-        self._solution, self._day, self._departures, self._say = solution, day, departures, say
+        self._solution = solution
+        self._day = day
+        self._departures = departures
+        self._say = say
         self.built = Built(solution.requirements.sources, BuildMethod(day and max(day, OLDEST_BUILD_TOOLS)))
         if not folder.exists():
             run_uv(["venv", "--no-project", "--relocatable", f"--python={solution.python.executable}", str(folder)])
@@ -53,7 +56,10 @@ class Builder:
             run_uv(["pip", "uninstall", f"--python={self.interpreter.executable}", "--", *names])
 
     def install_all(self, except_for: Collection[str]) -> None:
-        """A package that will not build is set aside until the rest is there, so that all such are found at once."""
+        """Install the solution's packages, and then the postponed ones.
+
+        A package that will not build is set aside until the rest is there, so that all such are found at once.
+        """
         lines = {name: line for name, line in self._solution.lock.lines.items() if name not in except_for}
         troubled = []
         while failure := self._install_pins(list(lines.values())):
@@ -106,10 +112,10 @@ class Builder:
         unbuilt = [failure.name for failure in self.built.failed]
         excluded = {LICENCE_PACKAGE, *self._solution.requirements.excluded} - self._departures.postponed.keys()
         with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
-            options = [
-                f"--constraint={write_lines(Path(folder, 'held.txt'), (f'{name}=={held[name]}' for name in held))}",
-                f"--excludes={write_lines(Path(folder, 'excluded.txt'), [*excluded, *unbuilt])}",
-            ]
+            pins = [f"{name}=={version}" for name, version in held.items()]
+            held_file = write_lines(Path(folder, "held.txt"), pins)
+            excluded_file = write_lines(Path(folder, "excluded.txt"), [*excluded, *unbuilt])
+            options = [f"--constraint={held_file}", f"--excludes={excluded_file}"]
             try:
                 self._install_as_of_the_day([requirement], options, held)
             except BuildError as failure:
@@ -119,6 +125,7 @@ class Builder:
         return None
 
     def _build_somehow(self, failure: BuildError) -> None:
+        """Try each way to build the package, and then a later release's wheel. Record the failure if none works."""
         self._say(f"{failure.name} needs other means to build; trying them")
         outputs = [str(failure)]
         for method in self._methods(failure):
@@ -132,13 +139,15 @@ class Builder:
                 self.built.methods[failure.name] = method
                 return
         if not self._take_a_later_wheel(failure):
-            first_output = next(filter(None, outputs))
+            first_output = next(output for output in outputs if output)
             self.built.failed.append(BuildError(first_output, failure.name, failure.version, failure.requirement))
             self.built.absent_files += absent_files(failure.name, "\n".join(outputs), self._path)
 
     def _methods(self, failure: BuildError) -> Iterator[BuildMethod]:
+        """Yield the ways to build that are worth a try, installing the tools for each just before it."""
         absent = absent_files(failure.name, str(failure), self._path)
-        if tools := [_TOOLS_ON_THE_INDEX[file] for file in absent if file in _TOOLS_ON_THE_INDEX]:
+        tools = [_TOOLS_ON_THE_INDEX[file] for file in absent if file in _TOOLS_ON_THE_INDEX]
+        if tools:
             self._install_tools(tools)
             yield self.built.usual
         for day in days_of_tools(failure, self._solution.python):
@@ -151,7 +160,9 @@ class Builder:
             self._install(requirements, ["--only-binary=:all:"])
 
     def _take_a_later_wheel(self, failure: BuildError) -> bool:
-        later = failure.version and first_wheel_from(failure.name, failure.version, self._solution.python.minor)
+        if not failure.version:
+            return False
+        later = first_wheel_from(failure.name, failure.version, self._solution.python.minor)
         if not later:
             return False
         self._install([f"{failure.name}=={later}"], ["--no-deps", "--only-binary=:all:"])
@@ -159,11 +170,15 @@ class Builder:
         return True
 
     def _install_as_of_the_day(self, lines: list[str], options: list[str], versions: Mapping[str, str]) -> None:
-        """The packages in `versions` may be newer. One that is also used to build another is no newer there."""
+        """Install these lines with the releases of the day.
+
+        The packages in `versions` may be newer. One that is also used to build another is no newer there.
+        """
         with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
             if self._day:
                 ceilings = [f"{name}<={public(version)}" for name, version in versions.items()]
-                options = [*options, f"--build-constraint={write_lines(Path(folder, 'building.txt'), ceilings)}"]
+                ceilings_file = write_lines(Path(folder, "building.txt"), ceilings)
+                options = [*options, f"--build-constraint={ceilings_file}"]
             self._install(lines, [*options, *dates_of(self._day, versions).options])
 
     def _install(self, lines: list[str], options: list[str]) -> None:

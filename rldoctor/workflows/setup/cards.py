@@ -26,6 +26,7 @@ _MOST_FURTHER_BUILDS = 4
 
 
 def fit_to_machine(solution: Solution, plan: Plan, negotiator: Negotiator) -> Solution:
+    """Return the solution with builds that suit the machine. Raise SetupError if none in use can suit its card."""
     if not plan.machine.driver.gpus:
         return _with_cpu_torch(solution, plan.machine, negotiator)
     case = as_installed(solution, plan.machine)
@@ -36,18 +37,20 @@ def fit_to_machine(solution: Solution, plan: Plan, negotiator: Negotiator) -> So
     for build in used:
         if suits(build, case):
             continue
-        if moved := _moved(build, solution, plan, negotiator):
+        moved = _moved(build, solution, plan, negotiator)
+        if moved:
             solution = moved
         else:
             stuck.append(build)
     if stuck and len(stuck) == len(used):
         raise _refusal(stuck[0], plan)
-    negotiator.departures.notes += [f"No build of {build} suits the card, so it runs on the CPU." for build in stuck]
+    for build in stuck:
+        negotiator.departures.notes.append(f"No build of {build} suits the card, so it runs on the CPU.")
     return solution
 
 
 def as_installed(solution: Solution, machine: Machine, python: str | None = None) -> Case:
-    """Give the environment as it would be."""
+    """Return the environment as it would be with the solution installed."""
     extras = {need.name: need.extras for need in solution.requirements.needs}
     pins = []
     for name, version in solution.lock.versions.items():
@@ -56,10 +59,13 @@ def as_installed(solution: Solution, machine: Machine, python: str | None = None
 
 
 def _moved(build: Build, solution: Solution, plan: Plan, negotiator: Negotiator) -> Solution | None:
-    """On the same Python if that can be done, or else on the nearest later one."""
+    """Return a solution in which the framework suits the card: on the same Python, or else the nearest later one."""
     machine = plan.machine
-    later = [minor for minor in every_python() if numbers(minor) >= numbers(solution.python.minor)]
-    for minor in [solution.python.minor] if plan.steering.python else later:
+    if plan.steering.python:
+        minors = [solution.python.minor]
+    else:
+        minors = [minor for minor in every_python() if numbers(minor) >= numbers(solution.python.minor)]
+    for minor in minors:
         for remedy in _remedies(build, as_installed(solution, machine, minor), plan):
             moved = negotiator.attempt(_at_least(solution, remedy), [minor])
             if not moved:
@@ -84,27 +90,36 @@ def _note_moves(build: Build, before: Solution, after: Solution, machine: Machin
 
 
 def _remedies(build: Build, case: Case, plan: Plan) -> list[Remedy]:
-    """The cures that `check` would name come first, and then the next builds in case those do not resolve."""
-    framework, fitting = frameworks.BY_NAME[build.framework], fit(build, case)
-    if any(need.name == build.distribution and need.version for need in plan.steering.added):
-        return [
-            framework.way_to(other, build, case).remedy for other in fitting if public(other.version) == build.version
-        ]
+    """List the cures that `check` would name, and then the next builds in case those do not resolve."""
+    framework = frameworks.BY_NAME[build.framework]
+    fitting = fit(build, case)
+    is_pinned_by_user = any(need.name == build.distribution and need.version for need in plan.steering.added)
+    if is_pinned_by_user:
+        same_release = [other for other in fitting if public(other.version) == build.version]
+        return [framework.way_to(other, build, case).remedy for other in same_release]
     further = [framework.way_to(other, build, case).remedy for other in fitting[:_MOST_FURTHER_BUILDS]]
     return list(dict.fromkeys([*better_build(build, case).remedies, *further]))
 
 
 def _at_least(solution: Solution, remedy: Remedy) -> Requirements:
     """Ask for the remedy's releases, with every other package at the lowest that goes with them and is no older."""
-    earlier, lock = solution.requirements, solution.lock
-    required, limits = [], []
-    for requirement in filter(None, map(parsed, remedy.require)):
+    earlier = solution.requirements
+    lock = solution.lock
+    required = []
+    limits = []
+    for line in remedy.require:
+        requirement = parsed(line)
+        if not requirement:
+            continue
         need = Need(normalised(requirement.name), str(requirement.specifier), tuple(requirement.extras))
         if is_cuda_part(need.name):  # it is only held back, and must not be taken at its lowest
             limits.append(need)
         else:
             required.append(need)
-    replaced = {*(need.name for need in required), *remedy.remove}
+    limits += [need for need in earlier.constraints if is_cuda_part(need.name)]
+
+    replaced = {need.name for need in required}
+    replaced.update(remedy.remove)
     if "jax" in replaced:
         replaced.add("jaxlib")  # jax's extra says which one goes with it, and that may be an earlier one
     extras = {need.name: need.extras for need in earlier.needs}
@@ -117,7 +132,7 @@ def _at_least(solution: Solution, remedy: Remedy) -> Requirements:
     kept = [need for need in earlier.overrides if need.name not in replaced]
     return Requirements(
         needs=(*required, *floors, *from_addresses),
-        constraints=(*limits, *(need for need in earlier.constraints if is_cuda_part(need.name))),
+        constraints=tuple(limits),
         overrides=(*kept, *required),
         excluded=earlier.excluded,
         lowest=True,
@@ -126,7 +141,10 @@ def _at_least(solution: Solution, remedy: Remedy) -> Requirements:
 
 
 def _with_cpu_torch(solution: Solution, machine: Machine, negotiator: Negotiator) -> Solution:
-    """On Linux, PyPI's torch brings gigabytes of CUDA. It stays if PyTorch's own index lacks that release."""
+    """Return the solution with torch's build for the CPU, since on Linux PyPI's torch brings gigabytes of CUDA.
+
+    PyPI's stays if PyTorch's own index lacks that release.
+    """
     versions = solution.lock.versions
     if "torch" not in versions or machine.platform != "linux":
         return solution

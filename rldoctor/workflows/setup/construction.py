@@ -42,8 +42,12 @@ _MOST_PYTHONS_TRIED = 3
 
 class Construction:
     def __init__(self, request: Request, plan: Plan, shown: Report, workplace: Workplace, heartbeat: Heartbeat) -> None:
-        self._request, self._plan, self._shown = request, plan, shown
-        self._workplace, self._heartbeat, self._say = workplace, heartbeat, heartbeat.say
+        self._request = request
+        self._plan = plan
+        self._shown = shown
+        self._workplace = workplace
+        self._heartbeat = heartbeat
+        self._say = heartbeat.say
         self._pythons = PythonSupply(self._say)
         self._negotiator = Negotiator(plan, self._pythons, self._say)
         self._unfinished = workplace.unfinished()
@@ -70,13 +74,16 @@ class Construction:
         return self._report(proof)
 
     def _record_packages(self) -> None:
-        mended = [found.name for found in self._unfinished.mended] if self._unfinished else []
+        mended = []
+        if self._unfinished:
+            mended = [found.name for found in self._unfinished.mended]
         self._workplace.record_packages(except_for=mended)
 
     def _begin(self, stage: str, detail: str = "") -> None:
         if processes.time_left() <= 0:
             raise TimedOutError("the budget is spent")
-        self._stage = self._heartbeat.step = stage
+        self._stage = stage
+        self._heartbeat.step = stage
         self._workplace.note(stage)
         self._say(f"{stage}{detail}")
 
@@ -94,38 +101,59 @@ class Construction:
             raise TimedOutError("the budget is spent") from error  # that alone is why a child gave no answer
 
     def _hold_repositories_to_the_day(self) -> None:
-        """A repository that the user added counts too, unless they said which revision they want."""
-        day, needs, steering = self._plan.era.day, self._plan.needs, self._plan.steering
+        """Hold each git repository in the plan to its commit of the project's day.
+
+        A repository that the user added counts too, unless they said which revision they want.
+        """
+        day = self._plan.era.day
+        needs = self._plan.needs
+        steering = self._plan.steering
         if not day or not any(need.source.startswith("git+") for need in [*needs.wanted, *steering.added]):
             return
         self._begin("looking up commits", f" of {day}")
         needs.declared = [at_commit_of(need, day) for need in needs.declared]
         needs.inferred = [at_commit_of(need, day) for need in needs.inferred]
-        added = [need if names_revision(need) else at_commit_of(need, day) for need in steering.added]
+        added = []
+        for need in steering.added:
+            if names_revision(need):
+                added.append(need)
+            else:
+                added.append(at_commit_of(need, day))
         self._plan = replace(self._plan, steering=replace(steering, added=tuple(added)))
 
     def _build_and_run(self) -> tuple[Built, FirstRun]:
-        """A failure that points at Python is met here, by building again on another."""
-        plan, untried = self._plan, list(self._plan.pythons)
+        """Build the environment and run the project. If its failure points at Python, build again on another."""
+        plan = self._plan
+        untried = list(plan.pythons)
         described = plan.machine.driver if self._request.gpu or self._request.driver else None
         for tries_left in reversed(range(_MOST_PYTHONS_TRIED)):
             builder = self._build(plan)
-            self._begin("proving", f" with {shell_line(plan.command.words)}" if plan.command else " the imports")
+            if plan.command:
+                self._begin("proving", f" with {shell_line(plan.command.words)}")
+            else:
+                self._begin("proving", " the imports")
             first = first_run(plan, self._workplace.python, described)
             first = self._with_undeclared_releases(builder, plan, first)
+            if not first.failure:
+                break
+
             used = first.diagnosis.snapshot.interpreter.minor
             untried = [minor for minor in untried if minor != used]
-            better = better_pythons(first.failure, used, untried) if first.failure else []
-            if not first.failure or not tries_left or not any(self._pythons.each(better)):
+            better = better_pythons(first.failure, used, untried)
+            if not tries_left or not any(self._pythons.each(better)):
                 break
             self._say(f"{first.failure.summary}; that points at Python {used}")
-            plan, untried = replace(plan, pythons=better), better
+            plan = replace(plan, pythons=better)
+            untried = better
             self._negotiator = Negotiator(plan, self._pythons, self._say)
             self._negotiator.departures.notes.append(f"On Python {used} it failed with {first.failure.summary}.")
         return builder.built, first
 
     def _with_undeclared_releases(self, builder: Builder, plan: Plan, first: FirstRun) -> FirstRun:
-        """Where an old release lacks what the code imports, the requirements that held it back give way."""
+        """Install a newer release and run again, if an old one lacks what the code imports.
+
+        The requirements that held that release back give way.
+        """
         held_back = find_held_back(first, plan)
         if not held_back:
             return first
@@ -141,11 +169,16 @@ class Construction:
 
     def _build(self, plan: Plan) -> Builder:
         needs = [*plan.needs.wanted, *plan.steering.added]
-        folders = [Path(plan.project.folder), *filter(None, (own_code.folder_of(need.source) for need in needs))]
+        folders = [Path(plan.project.folder)]
+        for need in needs:
+            folder = own_code.folder_of(need.source)
+            if folder:
+                folders.append(folder)
         with own_code.leaving_no_litter(folders):
             self._begin("choosing releases", f" as of {plan.era.day or 'today'}")
             chosen = choose_releases(plan, self._negotiator)
-            solution, day = fit_to_machine(chosen, plan, self._negotiator), chosen.requirements.day
+            solution = fit_to_machine(chosen, plan, self._negotiator)
+            day = chosen.requirements.day
             self._shown.fields["date"] = day and day.isoformat()
 
             count = counted(len(solution.lock.lines), "package")
@@ -154,7 +187,8 @@ class Construction:
             builder = Builder(self._workplace.environment, solution, day, self._negotiator.departures, self._say)
             self._built = builder.built
             builder.remove(stale)
-            self._install(builder, plan, [need for need in needs if need.editable and own_code.folder_of(need.source)])
+            editable = [need for need in needs if need.editable and own_code.folder_of(need.source)]
+            self._install(builder, plan, editable)
         self._record_packages()
         return builder
 
@@ -181,11 +215,13 @@ class Construction:
                 notes.append(f"{need.name} does not build, so its folder is only put on the path: {error.reason}")
         guesses = plan.needs.if_missing
         builder.add_if_missing({name: need for name, need in guesses.items() if not plan.steering.overrules(need)})
-        if problem := own_code.link_project(plan.project, builder.interpreter):
+        problem = own_code.link_project(plan.project, builder.interpreter)
+        if problem:
             notes.append(problem)
 
     def _write_recipes(self, built: Built) -> None:
-        lock, dockerfile = self._request.lock, self._request.dockerfile
+        lock = self._request.lock
+        dockerfile = self._request.dockerfile
         if lock or dockerfile:
             recipe = read_recipe(self._plan.project, describe(self._workplace.python), built)
             if lock:
@@ -194,7 +230,9 @@ class Construction:
                 write_signed(dockerfile, recipes.as_dockerfile(recipe))
 
     def _report(self, proof: Proof) -> Report:
-        plan, made, shown = self._plan, self._negotiator.departures, self._shown
+        plan = self._plan
+        made = self._negotiator.departures
+        shown = self._shown
         home = plan.prefix if proof.works else self._workplace.environment
         fields = {**shown.fields, "ready": proof.works, "stage": self._stage, "repairs": proof.steps}
         if proof.run:
@@ -203,14 +241,16 @@ class Construction:
         heading = list(shown.heading)
         if self._built and home.exists():
             python = describe(find_python(str(home)))
-            packages = Packages((found.facts for found in read_distributions(python, [])), python.markers)
+            distributions = [found.facts for found in read_distributions(python, [])]
+            packages = Packages(distributions, python.markers)
             changes = list(description.departures(plan, packages, python.version, made))
             fields["python"] = {"version": python.version, "executable": python.executable}
             fields["packages"] = {name: found.version for name, found in packages.by_name.items()}
             heading[1] = description.python_and_card(python.version, plan)
         gaps = list(description.gaps(made, self._built, "warning" if proof.works else "error"))
-        findings = [gap for gap in gaps if gap.severity == "error"] + proof.findings
-        findings += [gap for gap in gaps if gap.severity != "error"] + changes + shown.findings
+        grave_gaps = [gap for gap in gaps if gap.severity == "error"]
+        lesser_gaps = [gap for gap in gaps if gap.severity != "error"]
+        findings = [*grave_gaps, *proof.findings, *lesser_gaps, *changes, *shown.findings]
         tables = [*shown.tables, *description.repairs(proof.steps)]
         return Report(findings, heading, fields=fields, tables=tables, closing=self._closing(proof, home))
 
@@ -220,9 +260,7 @@ class Construction:
             proved = "The project's imports work."
             if plan.command and proof.run:
                 proved = f"The command {account.what_was_seen(proof.run)}{account.what_it_would_write(proof.run)}"
-            windows = sys.platform == "win32"
-            activate = [str(home / "Scripts/activate")] if windows else ["source", str(home / "bin/activate")]
-            use = f"To use the environment, run `{shell_line(activate, windows=windows)}`."
+            use = f"To use the environment, run `{_activation_command(home)}`."
             return f"{proved} {use}{description.training_commands(plan)}"
         stopped = f"Setup stopped while {self._stage}, so {plan.prefix} was not made."
         if not home.exists():
@@ -231,3 +269,9 @@ class Construction:
             f"{stopped} What was built is in {home}. Mend that by hand, or add --with, --without, --python-version or "
             f"--as-of, and carry on with `{shell_line(plan.steering.command)}`."
         )
+
+
+def _activation_command(home: Path) -> str:
+    if sys.platform == "win32":
+        return shell_line([str(home / "Scripts/activate")], windows=True)
+    return shell_line(["source", str(home / "bin/activate")], windows=False)

@@ -27,38 +27,57 @@ def choose_era(project: Project, needs: list[Need]) -> Era:
     # Each of these is a day after which the project is unlikely to have been tried.
     bounds = [*_by_files(project), *_by_names(project)]
     latest = min(bounds, key=lambda era: era.day or date.max, default=Era(None, "nothing dates the project"))
-    pins = _by_pins([*needs, *project.locked])
-    return pins if pins and pins.day and pins.day < (latest.day or date.max) else latest
+    by_pins = _by_pins([*needs, *project.locked])
+    if by_pins and by_pins.day and by_pins.day < (latest.day or date.max):
+        return by_pins
+    return latest
 
 
 def _past(day: date, reason: str) -> Era:
-    return Era(day if day < date.today() else None, reason)
+    """Return the era of that day, or of today if the day is not in the past."""
+    if day < date.today():
+        return Era(day, reason)
+    return Era(None, reason)
 
 
 def _by_files(project: Project) -> list[Era]:
-    """An archive of a repository gives its files the time of the commit."""
+    """Date the project by its files, if they tell. An archive of a repository gives them the time of the commit."""
     if project.date:
         return [_past(date.fromisoformat(project.date), "the one commit of its shallow clone")]
-    files = [Path(project.folder, name) for name in {*project.files, *(each.file for each in project.imports)}]
-    days = [date.fromtimestamp(path.stat().st_mtime) for path in files if path.is_file()]
+    names = set(project.files)
+    names.update(imported.file for imported in project.imports)
+    days = []
+    for name in names:
+        path = Path(project.folder, name)
+        if path.is_file():
+            days.append(date.fromtimestamp(path.stat().st_mtime))
     # Some tools set every file's time to 1970 or 1980.
-    is_telling = days and date(2015, 1, 1) < max(days) < date.today() - _FRESH
-    return [Era(max(days), "the day on which its files were last changed")] if is_telling else []
+    if days and date(2015, 1, 1) < max(days) < date.today() - _FRESH:
+        return [Era(max(days), "the day on which its files were last changed")]
+    return []
 
 
 def _by_names(project: Project) -> list[Era]:
-    ceilings = [each for each in project.ceilings if each.package != "python"]
-    days = in_parallel(lambda each: published(each.package, each.removed_in), ceilings, 8)
-    return [
-        Era(day - timedelta(days=1), f"{each.file} uses {each.name}, which {each.package} {each.removed_in} removed")
-        for each, day in zip(ceilings, days, strict=True)
-        if day
-    ]
+    """For each name that the code uses and a release removed, give the day before that release."""
+    ceilings = [ceiling for ceiling in project.ceilings if ceiling.package != "python"]
+    days = in_parallel(lambda ceiling: published(ceiling.package, ceiling.removed_in), ceilings, 8)
+    eras = []
+    for ceiling, day in zip(ceilings, days, strict=True):
+        if day:
+            reason = f"{ceiling.file} uses {ceiling.name}, which {ceiling.package} {ceiling.removed_in} removed"
+            eras.append(Era(day - timedelta(days=1), reason))
+    return eras
 
 
 def _by_pins(stated: list[Need]) -> Era | None:
-    """Conda's own libraries are left out, since their names may be a stranger's on an index."""
-    pins = [need for need in stated if need.version and not need.source and (need.is_well_known or not need.conda)]
+    """Date the project a month after its newest pin was published.
+
+    Conda's own libraries are left out, since their names may be a stranger's on an index.
+    """
+    pins = []
+    for need in stated:
+        if need.version and not need.source and (need.is_well_known or not need.conda):
+            pins.append(need)
     pins = sorted(pins, key=lambda need: not need.is_well_known)[:_MOST_PINS_ASKED]
     days = in_parallel(lambda need: published(need.name, public(need.version or "")), pins, 8)
     dated = [(day, str(need)) for need, day in zip(pins, days, strict=True) if day]

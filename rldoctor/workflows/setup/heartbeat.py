@@ -11,8 +11,10 @@ class Heartbeat:
     """Within a `with` block, it repeats the current step whenever nothing has been said for a few seconds."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self._stopped = say, threading.Event()
-        self._began = self._spoke = time.monotonic()
+        self._say = say
+        self._stopped = threading.Event()
+        self._began = time.monotonic()
+        self._spoke = self._began
         self.step: str | None = None  # None while the user is being asked something
 
     def __enter__(self) -> "Heartbeat":

@@ -42,7 +42,8 @@ def dead_pins(needs: Sequence[Need], target: Target, sources: Sources) -> list[N
     """Find every exact pin that the index can't meet. Offered as mere preferences, those are the ones that uv drops."""
     pins = {need.name: need for need in needs if need.version and not need.source and not need.marker}
     wheels_only = [row.distribution for row in source_builds().values() if row.wheel_only]
-    open_names, taken = list(pins), dict[str, str]()
+    open_names = list(pins)
+    taken: dict[str, str] = {}
     while open_names:
         preferences = [f"{name}=={pins[name].version}" for name in open_names]
         query = Query(
@@ -57,17 +58,22 @@ def dead_pins(needs: Sequence[Need], target: Target, sources: Sources) -> list[N
             taken |= resolve(query, target).versions
             break
         except BuildError as build:
-            taken[build.name], answered = build.version, {build.name}
+            taken[build.name] = build.version
+            answered = {build.name}
         except ConflictError as conflict:  # the index has no release of these at all
             answered = conflict.packages
         if answered.isdisjoint(open_names):
             return []
         open_names = [name for name in open_names if name not in answered]
-    return [need for name, need in pins.items() if name not in taken or not allows(need.specifier, taken[name])]
+    dead = []
+    for name, need in pins.items():
+        if name not in taken or not allows(need.specifier, taken[name]):
+            dead.append(need)
+    return dead
 
 
 def wheel_provides(name: str, module: str, python: str, day: date | None) -> bool:
-    """Whether the distribution had a wheel by that day, and the wheel's list of files holds the module.
+    """Say whether the distribution had a wheel by that day, and the wheel's list of files holds the module.
 
     The day keeps out a name that someone has registered since. Unpacking a wheel runs nothing.
     """

@@ -31,7 +31,8 @@ from rldoctor.workflows.setup.plan import Plan
 from rldoctor.workflows.setup.solution import Requirements, Solution, requirement_line
 from rldoctor.workflows.setup.source_builds import prepare_metadata
 
-_MOST_PYTHONS, _MOST_ROUNDS = 3, 25
+_MOST_PYTHONS = 3
+_MOST_ROUNDS = 25
 _MONTHS_LATER = (1, 3, 6, 9, 12, 15, 18, 24, 30, 36, 48)
 _LEAST_PINS_OF_A_FROZEN_LIST = 15
 
@@ -51,7 +52,9 @@ class Departures:
 class Negotiator:
     def __init__(self, plan: Plan, supply: PythonSupply | None, say: Callable[[str], None]) -> None:
         """With no supply of Pythons this is a preview: it fetches no Python or repository, and runs no one's code."""
-        self._plan, self._supply, self._say = plan, supply, say
+        self._plan = plan
+        self._supply = supply
+        self._say = say
         self.departures = Departures()
         self._substitutes: dict[Need, Need] = {}
         self._prepared: set[str] = set()
@@ -59,12 +62,16 @@ class Negotiator:
         self._pytorchs_index_is_down = False
 
     def negotiate(self, wanted: Requirements, minors: list[str]) -> Solution:
+        """Return a solution on one of these Pythons, relaxing the requirements until there is one."""
         for _ in range(_MOST_ROUNDS):
-            if solution := self.attempt(wanted, minors):
+            solution = self.attempt(wanted, minors)
+            if solution:
                 return solution
             undated = replace(wanted, day=None)
-            if wanted.day and (solution := self.attempt(undated, minors)):
-                return self._earliest(wanted, minors, solution)
+            if wanted.day:
+                todays = self.attempt(undated, minors)
+                if todays:
+                    return self._earliest(wanted, minors, todays)
             python = self._first_python(minors)
             try:
                 return self._solve(undated, python)
@@ -105,25 +112,34 @@ class Negotiator:
         return (Python(minor, "") for minor in minors)
 
     def _first_python(self, minors: list[str]) -> Python:
-        if python := next(self._pythons(minors), None):
+        python = next(self._pythons(minors), None)
+        if python:
             return python
         cause = f"The project needs Python {' or '.join(minors[:4])}, which is not installed and could not be fetched."
         raise SetupError("No suitable Python was found", cause, advice("install one, or micromamba to fetch it with"))
 
     def _target(self, python: Python) -> Target:
-        return Target(python.executable) if python.executable else self._by_version(python)
+        if python.executable:
+            return Target(python.executable)
+        return self._by_version(python)
 
     def _by_version(self, python: Python) -> Target:
-        """A query that may not build runs no interpreter, so it must be told the version."""
+        """Return a target that states Python's version, since a query that may not build runs no interpreter."""
         return Target(version=self._plan.machine.interpreter(python.minor).version)
 
     def _earliest(self, wanted: Requirements, minors: list[str], todays: Solution) -> Solution:
-        """Releases get deleted, and a wheel may have come later than its source."""
+        """Return the solution of the earliest later day that has one, or else today's.
+
+        The project's own day may have none, since releases get deleted and a wheel may have come later than its source.
+        """
         assert wanted.day
         solution = todays
         for months in _MONTHS_LATER:
             day = wanted.day + timedelta(days=30 * months)
-            if day < date.today() and (later := self.attempt(replace(wanted, day=day), minors)):
+            if day >= date.today():
+                continue
+            later = self.attempt(replace(wanted, day=day), minors)
+            if later:
                 solution = later
                 break
         until = f"as of {solution.requirements.day}" if solution.requirements.day else "as they are today"
@@ -133,7 +149,7 @@ class Negotiator:
     # ---- What can't be fetched or built ----
 
     def _solve(self, wanted: Requirements, python: Python) -> Solution:
-        """Raises ConflictError if there is no solution. What can't be fetched or built is set aside."""
+        """Return a solution, or raise ConflictError if there is none. What can't be fetched or built is set aside."""
         while True:
             if wanted.sources.torch_variant and self._pytorchs_index_is_down:
                 raise ConflictError("PyTorch's index cannot be reached")
@@ -150,7 +166,8 @@ class Negotiator:
                 return Solution(python, wanted, lock)
 
     def _without_what_is_set_aside(self, wanted: Requirements) -> Requirements:
-        postponed, needs = self.departures.postponed, []
+        postponed = self.departures.postponed
+        needs = []
         for need in wanted.needs:
             while need in self._substitutes:
                 need = self._substitutes[need]
@@ -162,7 +179,10 @@ class Negotiator:
         return replace(wanted, needs=tuple(needs), excluded=excluded, sources=wanted.sources.without(self._unreachable))
 
     def _do_without_index(self, error: IndexUnavailableError, wanted: Requirements) -> None:
-        """PyTorch's index is only one way to a build, and JAX's archive only our own idea. Any other is needed."""
+        """Note that an index is down, or raise the error if that index is needed.
+
+        PyTorch's index is only one way to a build, and JAX's archive only our own idea. Any other is needed.
+        """
         sources = wanted.sources
         if sources.torch_variant and error.is_about(torch_index(sources.torch_variant)):
             self._pytorchs_index_is_down = True
@@ -173,7 +193,8 @@ class Negotiator:
         self.departures.notes.append(f"JAX's archive at {_jax_archive()} could not be reached.")
 
     def _set_aside(self, error: UvError, wanted: Requirements, python: Python) -> None:
-        source = next((need for need in wanted.needs if need.source and error.is_about(need.source)), None)
+        """Deal with a package that could not be fetched or built, or raise the error if nothing can be done."""
+        source = _need_whose_source_failed(error, wanted)
         if source and isinstance(error, SourceUnavailableError):
             self._do_without_source(source, error)
         elif source:
@@ -184,7 +205,10 @@ class Negotiator:
             raise error
 
     def _do_without_source(self, need: Need, error: UvError) -> None:
-        """On an index, a name that is not well known may be a stranger's."""
+        """Take the index's release of a well-known package, and leave any other out.
+
+        On an index, a name that is not well known may be a stranger's.
+        """
         if need.is_well_known:
             self._say(f"{need.name} cannot be fetched from its source, so the index's release is taken")
             self._substitutes[need] = replace(need, source="", specifier="", editable=False)
@@ -194,15 +218,17 @@ class Negotiator:
             self.departures.left_out[need] = f"it could not be fetched: {error.reason}"
 
     def _after_failed_build(self, build: BuildError, wanted: Requirements, python: Python) -> None:
-        need = next((need for need in wanted.needs if need.name == build.name), None)
+        """Drop the extra that led to this release, or read its metadata with other tools, or postpone its build."""
+        need = _need_named(build.name, wanted)
         if need and need.extras and not need.version and self._newest(need, wanted, python) != build.version:
             self._drop_extras(need, f"with it the resolver goes back to {build.requirement}, which does not build")
             return
         is_new = build.requirement not in self._prepared
         self._prepared.add(build.requirement)
-        if not (is_new and self._supply and prepare_metadata(build, python, wanted.sources)):
-            name = str(Need(build.name, extras=need.extras)) if need else build.name
-            self.departures.postponed[build.name] = build.requirement.replace(build.name, name, 1)
+        if is_new and self._supply and prepare_metadata(build, python, wanted.sources):
+            return
+        with_extras = str(Need(build.name, extras=need.extras)) if need else build.name
+        self.departures.postponed[build.name] = build.requirement.replace(build.name, with_extras, 1)
 
     def _newest(self, need: Need, wanted: Requirements, python: Python) -> str | None:
         query = replace(wanted, needs=(need,)).as_query(may_build=False)
@@ -215,27 +241,49 @@ class Negotiator:
     # ---- What can't be met ----
 
     def _give_way(self, wanted: Requirements, conflict: ConflictError, python: Python) -> Requirements:
-        wanted, named = self._without_what_is_set_aside(wanted), conflict.packages
+        """Make one concession to the conflict, and return the requirements to try next."""
+        wanted = self._without_what_is_set_aside(wanted)
+        named = conflict.packages
         if "jaxlib" in named and _jax_archive() not in {*wanted.sources.find_links, *self._unreachable}:
             return with_jaxs_archive(wanted)
+
         negotiable = [need for need in wanted.needs if need.name not in self._plan.steering.names]
-        version = self._plan.machine.interpreter(python.minor).version
-        if dead := dead_pins(negotiable, Target(version=version), wanted.sources):
+        dead = dead_pins(negotiable, self._by_version(python), wanted.sources)
+        if dead:
             return self._without_dead_pins(wanted, dead, python)
-        if bound := [need for need in wanted.constraints if need.name in named]:
+
+        bound = [need for need in wanted.constraints if need.name in named]
+        if bound:
             self.departures.notes.append(f"The constraints {listed(map(str, bound))} could not be kept.")
             return replace(wanted, constraints=tuple(need for need in wanted.constraints if need not in bound))
+
         blamed = [need for need in negotiable if need.name in named]
         if not blamed:
             raise SetupError("The project's requirements cannot be met", conflict.reason)
         for need in blamed:
-            plain = tuple(replace(other, extras=()) if other == need else other for other in wanted.needs)
-            if need.extras and self._is_solvable(replace(wanted, needs=plain, day=None), python):
+            if need.extras and self._is_solvable_without_extras(need, wanted, python):
                 self._drop_extras(need, f"it cannot be met: {conflict.proof[:300].rstrip('.')}")
                 return wanted
-        broken = [
-            need for need in blamed if not self._is_solvable(Requirements((need,), sources=wanted.sources), python)
-        ]
+        return self._give_up_one(blamed, wanted, conflict, python)
+
+    def _is_solvable_without_extras(self, need: Need, wanted: Requirements, python: Python) -> bool:
+        needs = []
+        for other in wanted.needs:
+            if other == need:
+                needs.append(replace(other, extras=()))
+            else:
+                needs.append(other)
+        return self._is_solvable(replace(wanted, needs=tuple(needs), day=None), python)
+
+    def _give_up_one(
+        self, blamed: list[Need], wanted: Requirements, conflict: ConflictError, python: Python
+    ) -> Requirements:
+        """Relax or leave out one need: the first that can't be met even alone, or else the most expendable."""
+        broken = []
+        for need in blamed:
+            alone = Requirements((need,), sources=wanted.sources)
+            if not self._is_solvable(alone, python):
+                broken.append(need)
         need = broken[0] if broken else max(blamed, key=_expendability)
         self._say(f"{need} cannot be met as it stands")
         if not need.specifier or need.source:
@@ -247,19 +295,27 @@ class Negotiator:
         return self._relaxed(wanted, {need.name: ""})
 
     def _without_dead_pins(self, wanted: Requirements, dead: Collection[Need], python: Python) -> Requirements:
-        """A frozen list names all that its author had installed. What another package needs comes back through it."""
+        """Drop the dead pins of a frozen list that the project does not use, and move the others.
+
+        A frozen list names all that its author had installed. What another package needs comes back through it.
+        """
         self._say(f"the index has no release for {counted(len(dead), 'pin')}: {listed(map(str, dead))}")
         is_frozen = sum(bool(need.version) for need in wanted.needs) >= _LEAST_PINS_OF_A_FROZEN_LIST
         unneeded = [need for need in dead if is_frozen and not self._plan.uses(need)]
         self.departures.unneeded += unneeded
         wanted = replace(wanted, needs=tuple(need for need in wanted.needs if need not in unneeded))
-        return self._with_nearest(wanted, [need for need in dead if need not in unneeded], python)
+        still_needed = [need for need in dead if need not in unneeded]
+        return self._with_nearest(wanted, still_needed, python)
 
     def _with_nearest(self, wanted: Requirements, needs: list[Need], python: Python) -> Requirements:
+        """Pin each of these needs to the next release that has a wheel, or else leave its version open."""
         specifiers = {}
         for need in needs:
-            nearest = first_wheel_from(need.name, need.version, python.minor) if need.version else None
-            specifiers[need.name] = f"=={nearest}" if nearest and nearest != need.version else ""
+            specifiers[need.name] = ""
+            if need.version:
+                nearest = first_wheel_from(need.name, need.version, python.minor)
+                if nearest and nearest != need.version:
+                    specifiers[need.name] = f"=={nearest}"
             why = f"the index has no such release that installs on Python {python.minor}"
             self.departures.moved.setdefault(need.name, why)
         return self._relaxed(wanted, specifiers)
@@ -285,11 +341,28 @@ def with_jaxs_archive(wanted: Requirements) -> Requirements:
 
 
 def _jax_archive() -> str:
-    """PyPI no longer has the older releases of jaxlib, and JAX's installation guide sends people here for them."""
+    """Return where JAX's installation guide sends people for the older releases of jaxlib, which PyPI has dropped."""
     return os.environ.get("RLDOCTOR_JAX_ARCHIVE") or "https://storage.googleapis.com/jax-releases/jax_releases.html"
 
 
+def _need_named(name: str, wanted: Requirements) -> Need | None:
+    for need in wanted.needs:
+        if need.name == name:
+            return need
+    return None
+
+
+def _need_whose_source_failed(error: UvError, wanted: Requirements) -> Need | None:
+    for need in wanted.needs:
+        if need.source and error.is_about(need.source):
+            return need
+    return None
+
+
 def _expendability(need: Need) -> tuple[bool, bool, bool]:
-    """Of requirements that clash, the code is likeliest to depend on the exact release of a framework or simulator."""
+    """Rank a requirement among those that clash. The highest gives way.
+
+    The code is likeliest to depend on the exact release of a framework or simulator.
+    """
     is_central = need.name.startswith(("torch", "jax", "tensorflow", "gym"))
     return bool(need.specifier), not is_central, need.name in ("numpy", "protobuf") or not need.is_well_known

@@ -28,11 +28,13 @@ def is_package(project: Project) -> bool:
 
 def code_folder(project: Project) -> Path:
     source = Path(project.folder, "src")
-    return source if source.is_dir() and not (source / "__init__.py").exists() else Path(project.folder)
+    if source.is_dir() and not (source / "__init__.py").exists():
+        return source
+    return Path(project.folder)
 
 
 def needs_installing(project: Project) -> bool:
-    """Whether it has compiled parts, commands or metadata that only its own build can give it."""
+    """Say whether the project has compiled parts, commands or metadata that only its own build can give it."""
     packaging = "".join(peek(Path(project.folder, name)) for name in _PACKAGING)
     first_loaded = "".join(peek(code_folder(project) / name / "__init__.py") for name in project.packages)
     found = _NEEDS_A_REAL_INSTALL.search(packaging) or _ASKS_FOR_ITS_VERSION.search(first_loaded)
@@ -40,7 +42,10 @@ def needs_installing(project: Project) -> bool:
 
 
 def link_project(project: Project, interpreter: Interpreter) -> str | None:
-    """A path file is enough for most, and writes nothing in the project. Gives the reason if a real install failed."""
+    """Make the project's code importable, and return the reason if a real install failed.
+
+    A path file is enough for most projects, and writes nothing in the project.
+    """
     problem = None
     if needs_installing(project):
         try:
@@ -54,19 +59,22 @@ def link_project(project: Project, interpreter: Interpreter) -> str | None:
 
 
 def put_on_the_path(folder: Path, interpreter: Interpreter) -> None:
+    file = Path(interpreter.site[0], LINK_FILE)
     # ASCII, because old Pythons read path files in the locale's encoding.
-    file, line = Path(interpreter.site[0], LINK_FILE), f"import sys; sys.path.append({str(folder)!a})\n"
+    line = f"import sys; sys.path.append({str(folder)!a})\n"
     file.write_text(peek(file).replace(line, "") + line, encoding="ascii")
 
 
 def folder_of(address: str) -> Path | None:
     """Give the folder that a file: address names, if it is one."""
     path = Path(url2pathname(urlsplit(address).path))
-    return path if address.startswith("file:") and path.is_dir() else None
+    if address.startswith("file:") and path.is_dir():
+        return path
+    return None
 
 
 def install_editable(folder: Path, interpreter: Interpreter) -> None:
-    """Today's tools are used, since older ones can't make such an install for uv."""
+    """Install the folder as editable with today's tools, since older ones can't make such an install for uv."""
     command = ["pip", "install", f"--python={interpreter.executable}", "--no-deps", "--editable", str(folder)]
     try:
         run_uv(command)
@@ -76,11 +84,17 @@ def install_editable(folder: Path, interpreter: Interpreter) -> None:
 
 @contextmanager
 def leaving_no_litter(folders: list[Path]) -> Iterator[None]:
-    """setuptools leaves `build` and .egg-info folders beside the code that it reads, which no install needs."""
+    """Delete the `build` and .egg-info folders that appear during the block.
+
+    setuptools leaves them beside the code that it reads, and no install needs them.
+    """
 
     def litter() -> set[Path]:
-        patterns = ("*.egg-info", "src/*.egg-info", "build")
-        return {path for folder in folders for pattern in patterns for path in folder.glob(pattern)}
+        paths: set[Path] = set()
+        for folder in folders:
+            for pattern in ("*.egg-info", "src/*.egg-info", "build"):
+                paths.update(folder.glob(pattern))
+        return paths
 
     before = litter()
     try:

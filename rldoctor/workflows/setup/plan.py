@@ -32,9 +32,21 @@ class Plan:
 
 def make_plan(project: Project, prefix: Path, machine: Machine, command: Command | None, steering: Steering) -> Plan:
     needs = stated_needs(project)
-    era = Era(steering.day, "you asked for that day") if steering.day else choose_era(project, needs.wanted)
-    wanted = [*(need for need in needs.wanted if not steering.overrules(need)), *steering.added]
-    pythons = [steering.python] if steering.python else suitable_pythons(project, wanted, era.day, machine)
+    if steering.day:
+        era = Era(steering.day, "you asked for that day")
+    else:
+        era = choose_era(project, needs.wanted)
+
+    if steering.python:
+        pythons = [steering.python]
+    else:
+        kept = [need for need in needs.wanted if not steering.overrules(need)]
+        pythons = suitable_pythons(project, [*kept, *steering.added], era.day, machine)
+
     add_guesses(project, needs, pythons[0], era.day)
-    needs.unknown = [each for each in needs.unknown if not any(need.provides(each.module) for need in steering.added)]
+    still_unknown = []
+    for imported in needs.unknown:
+        if not any(need.provides(imported.module) for need in steering.added):
+            still_unknown.append(imported)
+    needs.unknown = still_unknown
     return Plan(project, prefix, machine, command, needs, era, pythons, steering)

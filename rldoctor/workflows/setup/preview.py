@@ -25,7 +25,8 @@ def preview(plan: Plan, shown: Report, say: Callable[[str], None]) -> Report:
         solution = fit_to_machine(choose_releases(plan, negotiator), plan, negotiator)
     except (SetupError, UvError) as error:
         return replace(shown, findings=[finding_for(error, plan.steering), *shown.findings])
-    case, made = as_installed(solution, plan.machine), negotiator.departures
+    case = as_installed(solution, plan.machine)
+    made = negotiator.departures
     pins = [f"{name}=={version}" for name, version in solution.lock.versions.items()]
     size = download_bytes(pins, Target(version=case.python.version), solution.requirements.sources)
 
@@ -50,4 +51,6 @@ def preview(plan: Plan, shown: Report, say: Callable[[str], None]) -> Report:
 def _named(build: Build) -> str:
     if build.cuda:
         return f"{build} for CUDA {build.cuda}"
-    return f"{build} for the CPU" if build.accelerator == "cpu" else str(build)
+    if build.accelerator == "cpu":
+        return f"{build} for the CPU"
+    return str(build)

@@ -48,21 +48,23 @@ class Proof:
 
 
 def proving_command(plan: Plan) -> Command:
-    """The user's own, or else one that imports all that the program does as it starts."""
+    """Return the user's own command, or else one that imports all that the program does as it starts."""
     if plan.command:
         return plan.command
     project = plan.project
-    modules = [each.module for each in project.imports if each.reach == "required"]
-    modules = modules or [
-        each.module for each in project.imports if any(n.provides(each.module) for n in plan.needs.wanted)
-    ]
-    modules += project.packages if is_package(project) else []
+    modules = [imported.module for imported in project.imports if imported.reach == "required"]
+    if not modules:
+        for imported in project.imports:
+            if any(need.provides(imported.module) for need in plan.needs.wanted):
+                modules.append(imported.module)
+    if is_package(project):
+        modules += project.packages
     code = "; ".join(f"import {module}" for module in modules) or "pass"
     return Command(("python", "-c", code), _SECONDS_TO_IMPORT, project.folder)
 
 
 def first_run(plan: Plan, python: str, described: Driver | None) -> FirstRun:
-    """The files are read and the command is run, but no library is probed: the command is the better probe."""
+    """Read the environment's files and run the command. No library is probed: the command is the better probe."""
     diagnosis = examine(python, Criteria(static=True, ignore=_REPORTED_ALREADY), driver=described)
     snapshot = diagnosis.snapshot
     run = run_trial(proving_command(plan), snapshot.interpreter, snapshot.distributions)
@@ -70,36 +72,61 @@ def first_run(plan: Plan, python: str, described: Driver | None) -> FirstRun:
 
 
 def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dialogue, budget: float) -> Proof:
-    """`lacking` names the packages that could not be had, for which no search can make up."""
-    diagnosis, failure, described = first.diagnosis, first.failure, first.described
-    command, python = proving_command(plan), diagnosis.snapshot.interpreter.executable
-    gpu_can_be_won = any(
-        each.costs_gpu and each.calls_for_repair and each.fix and each.fix.automatic for each in diagnosis.findings
-    )
-    if not failure and not gpu_can_be_won:
-        return Proof(True, _beside_a_working_run(diagnosis.findings), run=first.run)
-    if failure and (name := _lacks_one_of(failure, diagnosis, lacking)):
-        title = f"The project cannot run without {name}"
-        evidence = tuple(failure.output.splitlines()[-8:])
-        fix = plan.steering.again(f"name a source or a release of {name} that can be had", "--with", name)
-        return Proof(
-            False, [Finding("error", title, f"{failure.summary}.", fix, evidence, id="setup-failed")], run=first.run
-        )
-    if failure and (linked := _linked_repository(failure, diagnosis, plan.project)):
-        cause = f"{failure.summary}. {linked.place} links {linked.source}, whose name suggests that it has that module."
-        fix = plan.steering.again("if you trust that repository, install it too", "--with", f"git+{linked.source}")
-        finding = Finding("error", "The project needs a second repository", cause, fix, id="setup-failed")
-        return Proof(False, [finding], run=first.run)
+    """Judge the first run, and search for a cure if it failed or if a repair could make the GPU usable.
 
-    dialogue.say(f"{failure.summary}; searching for a cure" if failure else "making the GPU usable")
+    `lacking` names the packages that could not be had, for which no search can make up.
+    """
+    diagnosis = first.diagnosis
+    failure = first.failure
+    command = proving_command(plan)
+    if failure:
+        obstacle = _beyond_any_search(failure, diagnosis, plan, lacking)
+        if obstacle:
+            return Proof(False, [obstacle], run=first.run)
+        dialogue.say(f"{failure.summary}; searching for a cure")
+    elif _gpu_can_be_won(diagnosis.findings):
+        dialogue.say("making the GPU usable")
+    else:
+        return Proof(True, _beside_a_working_run(diagnosis.findings), run=first.run)
+
+    python = diagnosis.snapshot.interpreter.executable
+    described = first.described
     static = bool(described and described.gpus)  # what runs here says nothing about a described card
     criteria = Criteria(static, ignore=_REPORTED_ALREADY, command=command, project=_as_settled(plan, lacking))
     request = with_search(session.Request(python, criteria, driver=described), dialogue.say, budget)
     report = session.apply(request, dialogue)
+
     steps = report.fields["plan"] if report.fields.get("applied") else []
-    run = report.snapshot.run if report.snapshot and report.snapshot.run else first.run
-    works = run.works
-    return Proof(works, _beside_a_working_run(report.findings) if works else report.findings, steps, run)
+    run = first.run
+    if report.snapshot and report.snapshot.run:
+        run = report.snapshot.run
+    if run.works:
+        return Proof(True, _beside_a_working_run(report.findings), steps, run)
+    return Proof(False, report.findings, steps, run)
+
+
+def _gpu_can_be_won(findings: list[Finding]) -> bool:
+    """Say whether a fault that costs the GPU has an automatic repair."""
+    for finding in findings:
+        if finding.costs_gpu and finding.calls_for_repair and finding.fix and finding.fix.automatic:
+            return True
+    return False
+
+
+def _beyond_any_search(failure: Failure, diagnosis: Diagnosis, plan: Plan, lacking: list[str]) -> Finding | None:
+    """Return a finding if the run failed for want of a package that only the user can supply."""
+    name = _lacks_one_of(failure, diagnosis, lacking)
+    if name:
+        title = f"The project cannot run without {name}"
+        evidence = tuple(failure.output.splitlines()[-8:])
+        fix = plan.steering.again(f"name a source or a release of {name} that can be had", "--with", name)
+        return Finding("error", title, f"{failure.summary}.", fix, evidence, id="setup-failed")
+    linked = _linked_repository(failure, diagnosis, plan.project)
+    if linked:
+        cause = f"{failure.summary}. {linked.place} links {linked.source}, whose name suggests that it has that module."
+        fix = plan.steering.again("if you trust that repository, install it too", "--with", f"git+{linked.source}")
+        return Finding("error", "The project needs a second repository", cause, fix, id="setup-failed")
+    return None
 
 
 def _lacks_one_of(failure: Failure, diagnosis: Diagnosis, lacking: list[str]) -> str | None:
@@ -114,17 +141,24 @@ def _linked_repository(failure: Failure, diagnosis: Diagnosis, project: Project)
     module = assign_blame(failure, diagnosis.snapshot.distributions).absent_module
     if not module or distribution_of(module):
         return None
-    return next((link for link in project.links if may_provide(link.name, module)), None)
+    for link in project.links:
+        if may_provide(link.name, module):
+            return link
+    return None
 
 
 def _as_settled(plan: Plan, lacking: list[str]) -> Project:
+    """Return the project with its needs as the user steered them, less those that could not be had."""
     kept = [need for need in plan.project.needs if need.name not in lacking and not plan.steering.overrules(need)]
     return replace(plan.project, named=False, needs=[*kept, *plan.steering.added], is_being_set_up=True)
 
 
 def _beside_a_working_run(findings: list[Finding]) -> list[Finding]:
-    """The program is the judge, so only an error that costs the GPU stays an error."""
-    return [
-        replace(each, severity="warning") if each.severity == "error" and not each.costs_gpu else each
-        for each in findings
-    ]
+    """Turn errors into warnings, except those that cost the GPU. The program is the judge, and it works."""
+    softened = []
+    for finding in findings:
+        if finding.severity == "error" and not finding.costs_gpu:
+            softened.append(replace(finding, severity="warning"))
+        else:
+            softened.append(finding)
+    return softened

@@ -18,25 +18,21 @@ from rldoctor.workflows.setup.own_code import LINK_FILE, code_folder, is_package
 
 
 def read_recipe(project: Project, interpreter: Interpreter, built: Built) -> Recipe:
-    """From what is really installed, which includes what the search changed."""
-    lines, local = {}, []
-    for line in run_uv(["pip", "freeze", f"--python={interpreter.executable}"]).splitlines():
-        name, _, address = line.partition(" @ ")
-        if line.startswith("-e "):
-            local.append(f"-e {_relative(line[3:], project)}")
-        elif address.startswith("file:"):
-            local.append(_relative(address, project))
-        elif line[:1].isalnum():
-            lines[normalised(name.partition("==")[0])] = line
-    from_source, indexes = {}, list(built.sources.indexes)
+    """Make the recipe from what is really installed, which includes what the search changed."""
+    lines, local = _frozen(project, interpreter)
+    from_source = {}
+    indexes = list(built.sources.indexes)
     for installed in read_distributions(interpreter, []):
         facts = installed.facts
         # uv leaves this file in each package that it built.
         if facts.name in lines and os.path.exists(os.path.join(facts.metadata, "uv_build.json")):
             from_source[facts.name] = built.methods.get(facts.name, built.usual)
         if facts.name == "torch" and "+" in facts.version:
-            indexes.insert(0, public_torch_index(facts.version.partition("+")[2]))
-    is_linked = is_package(project) and Path(interpreter.site[0], LINK_FILE).exists()
+            variant = facts.version.partition("+")[2]
+            indexes.insert(0, public_torch_index(variant))
+    code_path = None
+    if is_package(project) and Path(interpreter.site[0], LINK_FILE).exists():
+        code_path = code_folder(project).relative_to(project.folder).as_posix()
     return Recipe(
         interpreter.minor,
         lines,
@@ -46,8 +42,23 @@ def read_recipe(project: Project, interpreter: Interpreter, built: Built) -> Rec
         from_source=from_source,
         local=local,
         variables=saved_variables(interpreter),
-        code_path=code_folder(project).relative_to(project.folder).as_posix() if is_linked else None,
+        code_path=code_path,
     )
+
+
+def _frozen(project: Project, interpreter: Interpreter) -> tuple[dict[str, str], list[str]]:
+    """Return the lines of `pip freeze` by package, and apart from them those of editable or local packages."""
+    lines = {}
+    local = []
+    for line in run_uv(["pip", "freeze", f"--python={interpreter.executable}"]).splitlines():
+        name, _, address = line.partition(" @ ")
+        if line.startswith("-e "):
+            local.append(f"-e {_relative(line.removeprefix('-e '), project)}")
+        elif address.startswith("file:"):
+            local.append(_relative(address, project))
+        elif line[:1].isalnum():
+            lines[normalised(name.partition("==")[0])] = line
+    return lines, local
 
 
 def _relative(address: str, project: Project) -> str:

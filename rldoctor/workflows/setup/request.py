@@ -24,10 +24,14 @@ class Request:
     as_of: str | None = None
 
     def as_command(self) -> tuple[str, ...]:
-        words = ["rldoctor", "setup"] if self.folder == Path() else ["rldoctor", "setup", str(self.folder)]
+        words = ["rldoctor", "setup"]
+        if self.folder != Path():
+            words.append(str(self.folder))
         for name in ("prefix", "run", "run_for", "gpu", "driver", "lock", "dockerfile", "python_version", "as_of"):
-            if getattr(self, name) != getattr(Request, name):
-                words += [f"--{name.replace('_', '-')}", str(getattr(self, name))]
+            value = getattr(self, name)
+            default = getattr(Request, name)
+            if value != default:
+                words += [f"--{name.replace('_', '-')}", str(value)]
         for requirement in self.with_:
             words += ["--with", requirement]
         for name in self.without:

@@ -36,18 +36,22 @@ def set_up(request: Request, dialogue: Dialogue) -> Report:
         raise UsageError(f"{request.folder} is not a folder")
     folder = Path(os.path.abspath(request.folder))
     command = parse_command(request.run, request.run_for, str(folder))
-    budget, steering = parse_duration(request.budget, "--budget"), read_steering(request)
-    machine = describe_machine(None, request.gpu, request.driver, "{}.{}".format(*sys.version_info), None)
+    budget = parse_duration(request.budget, "--budget")
+    steering = read_steering(request)
+    own_python = "{}.{}".format(*sys.version_info)
+    machine = describe_machine(None, request.gpu, request.driver, own_python, None)
     workplace = Workplace(Path(os.path.abspath(request.prefix or folder / ".venv")))
     _check_destinations(request, workplace)
     project = read_project(folder, command.mentions if command else ())
     if not (project.files or project.imports or command or steering.added):
         raise UsageError(f"{folder} has no requirements, and no Python code that imports a package")
-    if unfinished := workplace.unfinished():
+    unfinished = workplace.unfinished()
+    if unfinished:
         steering = _keeping_what_was_mended(steering, unfinished)
 
     with Heartbeat(dialogue.say) as heartbeat:
-        heartbeat.step, began = "planning", time.monotonic()
+        heartbeat.step = "planning"
+        began = time.monotonic()
         with processes.time_limit(budget):
             try:
                 plan = make_plan(project, workplace.prefix, machine, command, steering)
@@ -55,8 +59,11 @@ def set_up(request: Request, dialogue: Dialogue) -> Report:
                 fields = {"ready": False, "stage": "planning"}
                 return Report([finding_for(error, steering)], fields=fields, closing=_NOTHING_DONE)
             shown = description.describe_plan(plan)
-            previewed = preview(plan, shown, heartbeat.say) if request.plan_only or dialogue.confirm else shown
-        heartbeat.step, budget = None, budget - (time.monotonic() - began)
+            previewed = shown
+            if request.plan_only or dialogue.confirm:
+                previewed = preview(plan, shown, heartbeat.say)
+        heartbeat.step = None
+        budget -= time.monotonic() - began
         if request.plan_only or not previewed.ok or (dialogue.confirm and not dialogue.confirm(previewed)):
             closing = f"{_NOTHING_DONE}{description.training_commands(plan)}"
             return replace(previewed, fields={**previewed.fields, "stage": "planning"}, closing=closing)
@@ -69,13 +76,15 @@ def _check_destinations(request: Request, workplace: Workplace) -> None:
         workplace.check_free()
     if request.lock and request.dockerfile and os.path.abspath(request.lock) == os.path.abspath(request.dockerfile):
         raise UsageError("--lock and --dockerfile name the same file")
-    for path in filter(None, (request.lock, request.dockerfile)):
-        check_destination(path, only_ours=True)
+    for path in (request.lock, request.dockerfile):
+        if path:
+            check_destination(path, only_ours=True)
 
 
 def _keeping_what_was_mended(steering: Steering, unfinished: Unfinished) -> Steering:
-    """What the user did by hand counts as if they had asked for it, unless a flag now says otherwise."""
-    added, removed = list(steering.added), list(steering.removed)
+    """Add what the user did by hand to the steering, as if they had asked for it, unless a flag says otherwise."""
+    added = list(steering.added)
+    removed = list(steering.removed)
     for found in unfinished.mended:
         if steering.overrules(Need(found.name)):
             continue
@@ -84,5 +93,7 @@ def _keeping_what_was_mended(steering: Steering, unfinished: Unfinished) -> Stee
         else:
             removed.append(found.name)  # no index has it, so the resolver is to leave it alone
     removed += [name for name in unfinished.removed if name not in steering.names]
-    python = steering.python or (unfinished.python if unfinished.mended else None)
+    python = steering.python or None
+    if not python and unfinished.mended:
+        python = unfinished.python
     return replace(steering, added=tuple(added), removed=tuple(removed), python=python)

@@ -61,6 +61,8 @@ def dates_of(day: date | None, exempt: Iterable[str]) -> Dates:
 
 
 def requirement_line(need: Need) -> str:
-    """A source is given without its name, which may be only a guess."""
+    """Write the need as a line for the resolver. A source is given without its name, which may be only a guess."""
     line = need.source if need.source and not need.extras else str(need)
-    return f"{line} ; {need.marker}" if need.marker else line
+    if need.marker:
+        return f"{line} ; {need.marker}"
+    return line

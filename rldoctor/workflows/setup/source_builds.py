@@ -20,8 +20,9 @@ _HEADER_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include"
 
 
 def days_of_tools(build: BuildError, python: Python) -> Iterator[date | None]:
-    """The days whose setuptools and Cython are worth a try: the package's own, and then today."""
-    if day := day_of_its_tools(build.name, build.version, python.minor):
+    """Yield the days whose setuptools and Cython are worth a try: the package's own, and then None for today."""
+    day = day_of_its_tools(build.name, build.version, python.minor)
+    if day:
         yield day
     yield None
 
@@ -37,11 +38,17 @@ def prepare_metadata(build: BuildError, python: Python, sources: Sources) -> boo
 
 
 def absent_files(name: str, output: str = "", path: str | None = None) -> list[str]:
-    """The programs and headers that the package is known to need, or that its build missed, and that are not here."""
+    """List the absent programs and headers that the package is known to need, or that its build missed."""
+    needed: list[str] = []
     row = source_builds().get(name)
-    missed = set(re.findall(r"[\w+./-]*[\w+]", "\n".join(_SAYS_ABSENT.findall(output))))
-    named = [each.file for each in table(SystemPackage) if each.file in missed and ".so" not in each.file]
-    return [file for file in dict.fromkeys([*(row.files if row else ()), *named]) if not _is_here(file, path)]
+    if row:
+        needed += row.files
+    complaints = "\n".join(_SAYS_ABSENT.findall(output))
+    missed = set(re.findall(r"[\w+./-]*[\w+]", complaints))  # each word that could be a file's name, such as g++
+    for package in table(SystemPackage):
+        if package.file in missed and ".so" not in package.file:
+            needed.append(package.file)
+    return [file for file in dict.fromkeys(needed) if not _is_here(file, path)]
 
 
 def _is_here(file: str, path: str | None) -> bool:

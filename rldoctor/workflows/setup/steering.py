@@ -44,14 +44,19 @@ def read_steering(request: Request) -> Steering:
     for name in request.without:
         if not is_valid_name(normalised(name)):
             raise UsageError(f"--without takes the name of a package, and {name!r} is none")
-    added = {need.name: need for need in map(_need, request.with_)}
+    added = {}
+    for text in request.with_:
+        need = _need(text)
+        added[need.name] = need
     removed = tuple(map(normalised, request.without))
-    if both := added.keys() & removed:
+    both = added.keys() & removed
+    if both:
         raise UsageError(f"--with and --without both name {both.pop()}")
     return Steering(tuple(added.values()), removed, request.python_version, _day(request.as_of), request.as_command())
 
 
 def _need(text: str) -> Need:
+    """Read the value of one --with."""
     line = re.sub(r"^-e\s+", "", text.strip())
     pin = source_pin(line, Location("--with", 0), editable=line != text.strip())
     # A folder is taken from where the user stands, which need not be the project.
@@ -63,7 +68,9 @@ def _need(text: str) -> Need:
 
 
 def _day(text: str | None) -> date | None:
+    if not text:
+        return None
     try:
-        return date.fromisoformat(text) if text else None
+        return date.fromisoformat(text)
     except ValueError:
         raise UsageError(f"--as-of takes a day such as 2021-06-30, and {text!r} is none") from None

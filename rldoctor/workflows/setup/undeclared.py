@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from rldoctor.installers.resolver import Dates, Query, Target
 from rldoctor.installers.uv import Sources
+from rldoctor.model.project import Need
 from rldoctor.model.requirements import is_version
 from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.workflows.setup.index import newest_alone
@@ -31,8 +32,7 @@ def find_held_back(first: FirstRun, plan: Plan) -> HeldBack | None:
     blame = assign_blame(first.failure, snapshot.distributions)
     if not blame.callee or not blame.absence or not blame.absence.importable:
         return None
-    undeclared = [*plan.needs.inferred, *plan.needs.if_missing.values()]
-    need = next((need for need in undeclared if need.name == blame.callee), None)
+    need = _undeclared_need(blame.callee, plan)
     if not need or need.specifier or need.source or plan.steering.overrules(need):
         return None
 
@@ -43,3 +43,10 @@ def find_held_back(first: FirstRun, plan: Plan) -> HeldBack | None:
     if not newest or not is_version(installed) or Version(newest) <= Version(installed):
         return None
     return HeldBack(f"{need.name} {installed}", blame.absence.dotted, f"{need.name}=={newest}")
+
+
+def _undeclared_need(name: str, plan: Plan) -> Need | None:
+    for need in [*plan.needs.inferred, *plan.needs.if_missing.values()]:
+        if need.name == name:
+            return need
+    return None

@@ -20,7 +20,8 @@ from rldoctor.readers.interpreter import describe, find_python
 
 _NOTE = "rldoctor-setup.txt"
 _LOCK = "rldoctor-setup.lock"
-_RECORD, _RECORD_FORMAT = "rldoctor-setup.json", 1
+_RECORD = "rldoctor-setup.json"
+_RECORD_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,13 @@ class Workplace:
         return find_python(str(self.environment))
 
     def check_free(self) -> None:
-        """Only an empty folder, or what an earlier `setup` left unfinished, may be in the way."""
+        """Raise UsageError if anything is in the way but an empty folder or what an earlier `setup` left unfinished."""
         if os.path.lexists(self.prefix) and (self.prefix.is_symlink() or not _is_empty_folder(self.prefix)):
             raise UsageError(
                 f"{self.prefix} exists already, and setup never changes an environment; name another place with "
                 "--prefix, or repair this one with `rldoctor fix --project .`"
             )
-        if os.path.lexists(self.folder) and not (
-            _is_empty_folder(self.folder) or (self.folder / _LOCK).exists() or (self.folder / _NOTE).exists()
-        ):
+        if os.path.lexists(self.folder) and not _is_empty_or_ours(self.folder):
             raise UsageError(f"{self.folder} is in the way, and rldoctor did not make it")
         parent = next(folder for folder in self.prefix.parents if folder.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
@@ -60,7 +59,7 @@ class Workplace:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """Afterwards the folder remains only if it holds an unfinished environment."""
+        """Make the folder and hold its lock. Afterwards it remains only if it holds an unfinished environment."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.folder / _LOCK).acquire(timeout=0)
@@ -78,7 +77,7 @@ class Workplace:
                 shutil.rmtree(self.folder, ignore_errors=True)
 
     def note(self, stage: str) -> None:
-        """Tells whoever finds the folder after a kill how far the work got."""
+        """Write down how far the work got, for whoever finds the folder after a kill."""
         text = f"`rldoctor setup` was {stage} here and did not finish. Run it again, or delete this folder.\n"
         (self.folder / _NOTE).write_text(text, encoding="utf-8")
 
@@ -89,17 +88,25 @@ class Workplace:
         (self.folder / _RECORD).write_text(json.dumps(record), encoding="utf-8")
 
     def unfinished(self) -> Unfinished | None:
-        """Give None if no earlier `setup` got as far as a whole environment."""
+        """Return what an earlier `setup` left, or None if none got as far as a whole environment."""
         try:
-            record, installed = json.loads(peek(self.folder / _RECORD)), self._installed()
+            record = json.loads(peek(self.folder / _RECORD))
+            installed = self._installed()
         except (ValueError, UsageError):
             return None
         if record.get("format") != _RECORD_FORMAT:
             raise UsageError(f"{self.folder} was left by a newer rldoctor; upgrade, or delete that folder")
-        python, recorded = record["python"], dict(record["packages"])
-        ours = [name for name, found in installed.items() if recorded.get(name) == _identity(found)]
-        mended = [found for name, found in installed.items() if name not in ours]
-        return Unfinished(python, ours, mended, [name for name in recorded if name not in installed])
+        python = record["python"]
+        recorded = dict(record["packages"])
+        ours = []
+        mended = []
+        for name, found in installed.items():
+            if recorded.get(name) == _identity(found):
+                ours.append(name)
+            else:
+                mended.append(found)
+        removed = [name for name in recorded if name not in installed]
+        return Unfinished(python, ours, mended, removed)
 
     def _installed(self) -> dict[str, Distribution]:
         return {found.facts.name: found.facts for found in read_distributions(describe(self.python), [])}
@@ -116,13 +123,17 @@ class Workplace:
         shutil.rmtree(self.environment, ignore_errors=True)
 
     def _forget_repairs(self) -> None:
-        """What the search changed is a part of the set-up, and its journal names paths that will be gone."""
+        """Delete the search's journal. Its changes are part of the set-up, and it names paths that will be gone."""
         if (self.environment / "pyvenv.cfg").exists():
             shutil.rmtree(journal_folder(str(self.environment / "python")), ignore_errors=True)
 
 
 def _identity(distribution: Distribution) -> str:
     return f"{distribution.version} {without_secrets(distribution.origin)}"
+
+
+def _is_empty_or_ours(folder: Path) -> bool:
+    return _is_empty_folder(folder) or (folder / _LOCK).exists() or (folder / _NOTE).exists()
 
 
 def _is_empty_folder(path: Path) -> bool:
