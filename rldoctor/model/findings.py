@@ -25,14 +25,20 @@ class Remedy:
 
 
 def merged(*remedies: Remedy) -> Remedy:
-    """One remedy that does all that these do. The last to name one of PyTorch's indexes decides it."""
-    lists = [each.name for each in fields(Remedy) if each.default == ()]
-    joined: dict[str, Any] = {
-        name: tuple(dict.fromkeys(item for remedy in remedies for item in getattr(remedy, name))) for name in lists
-    }
-    variants = [remedy.torch_variant for remedy in remedies if remedy.torch_variant]
+    """Return one remedy that does all that these do. The last to name one of PyTorch's indexes decides it."""
+    joined: dict[str, Any] = {}
+    for field in fields(Remedy):
+        if field.default == ():  # a field that lists things
+            items: list[str] = []
+            for remedy in remedies:
+                items += getattr(remedy, field.name)
+            joined[field.name] = tuple(dict.fromkeys(items))
+    torch_variant = None
+    for remedy in remedies:
+        if remedy.torch_variant:
+            torch_variant = remedy.torch_variant
     needs_display = any(remedy.virtual_display for remedy in remedies)
-    return Remedy(**joined, torch_variant=variants[-1] if variants else None, virtual_display=needs_display)
+    return Remedy(**joined, torch_variant=torch_variant, virtual_display=needs_display)
 
 
 @dataclass(frozen=True)
@@ -78,20 +84,21 @@ class Finding:
         return self.severity == "error" or (self.severity == "warning" and self.costs_gpu)
 
     def as_json(self) -> dict[str, Any]:
-        fix = self.fix
+        fix = None
+        if self.fix:
+            fix = {
+                "summary": self.fix.summary,
+                "commands": list(self.fix.commands),
+                "automatic": self.fix.automatic,
+                "options": self.fix.options,
+            }
         return {
             "id": self.id,
             "severity": self.severity,
             "title": self.title,
             "cause": self.cause,
             "evidence": list(self.evidence),
-            "fix": fix
-            and {
-                "summary": fix.summary,
-                "commands": list(fix.commands),
-                "automatic": fix.automatic,
-                "options": fix.options,
-            },
+            "fix": fix,
             "packages": list(self.packages),
             "symptoms": [symptom.as_json() for symptom in self.symptoms],
             "latent": self.latent,
@@ -100,8 +107,10 @@ class Finding:
 
 
 def repair(summary: str, *remedies: Remedy) -> Fix:
+    """Return a fix that `rldoctor fix` can carry out. The remedies are alternatives, best first."""
     return Fix(summary, remedies=remedies)
 
 
 def advice(summary: str, *commands: str) -> Fix:
+    """Return a fix that is left to the user, with any commands for them to run."""
     return Fix(summary, commands)

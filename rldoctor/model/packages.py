@@ -16,7 +16,7 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
 
 def _extras_of(line: str) -> list[str]:
-    """The extras that a requirement is listed under. The empty one stands for a plain install."""
+    """Return the extras that a requirement is listed under. The empty one stands for a plain install."""
     return [normalised(name) for name in _EXTRA.findall(line)] or [""]
 
 
@@ -35,21 +35,32 @@ class Packages:
         return cls(snapshot.distributions, snapshot.interpreter.markers)
 
     def find(self, name: str) -> Distribution | None:
-        """The distribution of that name, or else one that stands in for it."""
+        """Return the distribution of that name, or else one that stands in for it."""
         name = normalised(name)
-        return self.by_name.get(name) or next(iter(self._by_family.get(family(name), [])), None)
+        if name in self.by_name:
+            return self.by_name[name]
+        stand_ins = self._by_family.get(family(name))
+        return stand_ins[0] if stand_ins else None
 
     def declared(self, distribution: Distribution, extra: str = "") -> list[Requirement]:
-        """What it requires here, or what one of its extras adds."""
-        lines = [line for line in distribution.requires if normalised(extra) in _extras_of(line)]
-        requirements = filter(None, map(parsed, lines))
-        return [each for each in requirements if applies(each, self.markers, extra)]
+        """Return what the distribution requires here, or what one of its extras adds."""
+        requirements = []
+        for line in distribution.requires:
+            if normalised(extra) not in _extras_of(line):
+                continue
+            requirement = parsed(line)
+            if requirement and applies(requirement, self.markers, extra):
+                requirements.append(requirement)
+        return requirements
 
     @cached_property
     def needs(self) -> dict[str, list[Requirement]]:
-        """Each distribution's requirements, with those under the extras that another distribution asks for."""
+        """Map each distribution to its requirements, with those under the extras that another one asks for."""
         needs = {name: self.declared(distribution) for name, distribution in self.by_name.items()}
-        pending, seen = [each for requirements in needs.values() for each in requirements if each.extras], set()
+        pending: list[Requirement] = []
+        for requirements in needs.values():
+            pending += [requirement for requirement in requirements if requirement.extras]
+        seen = set()
         while pending:
             requirement = pending.pop()
             provider = self.find(requirement.name)
@@ -65,31 +76,37 @@ class Packages:
     def _dependents(self) -> dict[str, list[str]]:
         dependents = defaultdict(list)
         for name, requirements in self.needs.items():
-            for needed in {normalised(each.name) for each in requirements} - {name}:
+            needed_names = {normalised(requirement.name) for requirement in requirements}
+            for needed in needed_names - {name}:
                 dependents[needed].append(name)
         return dependents
 
     def dependents(self, name: str) -> list[str]:
-        """The distributions that ask for exactly this name."""
+        """Return the distributions that ask for exactly this name."""
         return self._dependents.get(name, [])
 
     def closure(self, name: str) -> set[str]:
-        """The distribution and all the installed ones that it needs, however indirectly."""
-        found, pending = {name}, [name]
+        """Return the distribution and all the installed ones that it needs, however indirectly."""
+        found = {name}
+        pending = [name]
         while pending:
-            providers = (self.find(each.name) for each in self.needs.get(pending.pop(), []))
-            pending += [each.name for each in providers if each and each.name not in found]
+            for requirement in self.needs.get(pending.pop(), []):
+                provider = self.find(requirement.name)
+                if provider and provider.name not in found:
+                    pending.append(provider.name)
             found.update(pending)
         return found
 
     def library(self, distribution: Distribution) -> Library | None:
-        """Its row in the table of known libraries."""
-        rows = (row for row in table(Library) if row.distribution == family(distribution.name))
-        return next((row for row in rows if covers(row.versions, distribution.version)), None)
+        """Return the distribution's row in the table of known libraries."""
+        for row in table(Library):
+            if row.distribution == family(distribution.name) and covers(row.versions, distribution.version):
+                return row
+        return None
 
     @cached_property
     def trainers(self) -> dict[str, list[str]]:
-        """The frameworks that the installed RL libraries train with, and which libraries use each."""
+        """Map each framework that the installed RL libraries train with to the libraries that use it."""
         trainers = defaultdict(list)
         for distribution in self.by_name.values():
             if row := self.library(distribution):
