@@ -1,4 +1,7 @@
-"""`fix --run` beside `uv --exclude-newer`, on programs that time broke: search_size.py [RECIPE...]"""
+"""`fix --run` beside `uv --exclude-newer`, on programs that time broke: search_size.py [--alone] [RECIPE...]
+
+With --alone, the baseline is left out.
+"""
 
 import json
 import shlex
@@ -15,6 +18,7 @@ from rldoctor.installers.resolver import published
 
 _MOST_MOVED, _MOST_RUNS, _LEAST_SHARE_CURED = 3, 8, 0.9
 _RUNS_BESIDE_THE_TRIALS = 2  # one diagnoses, and one verifies the repair
+_MOST_RUNS_IF_NAMED = 3
 _BASELINE_SECONDS = 300
 
 
@@ -23,6 +27,8 @@ class Outcome:
     works: bool
     moved: int
     runs: int = 1
+    is_named: bool = False  # a rule or a signature knew the cause before the search began
+    needless: tuple[str, ...] = ()
 
 
 def by_search(environment: Environment) -> Outcome:
@@ -31,10 +37,37 @@ def by_search(environment: Environment) -> Outcome:
     words = [str(program), "fix", "--apply", "--yes", "--format", "json", "--run", environment.recipe["symptom"]]
     files = stamps(environment.prefix)
     done = environment.run(f'XDG_CACHE_HOME="$CASE/cache" {shlex.join(words)} | tee ../search.json')
-    trials = json.loads(done.stdout or "{}").get("search", {}).get("trials", [])
+    report = json.loads(done.stdout or "{}")
+    moved = _moved(before, environment)
     if environment.recipe.get("healthy"):
-        return Outcome(stamps(environment.prefix) == files, _moved(before, environment))
-    return Outcome(_works(environment), _moved(before, environment), len(trials) + _RUNS_BESIDE_THE_TRIALS)
+        return Outcome(stamps(environment.prefix) == files, moved)
+    runs = len(report.get("search", {}).get("trials", [])) + _RUNS_BESIDE_THE_TRIALS
+    if not _works(environment):
+        return Outcome(False, moved, runs)
+    is_named = any(step["reason"] != "program-failed" for step in report["plan"])
+    needless = tuple(step["name"] for step in report["plan"] if _is_needless(step, environment))
+    return Outcome(True, moved, runs, is_named, needless)
+
+
+def _is_needless(step: dict[str, str], environment: Environment) -> bool:
+    """Take one move back. It was needless if the command still works, and no further requirement is broken."""
+    if step["action"] not in ("install", "replace", "remove"):
+        return False
+    broken = _broken_requirements(environment)
+    was_taken_back = _put(step["name"], step["before"], environment)
+    is_needless = was_taken_back and _broken_requirements(environment) <= broken and _works(environment)
+    _put(step["name"], step["after"], environment)
+    return is_needless
+
+
+def _put(name: str, version: str | None, environment: Environment) -> bool:
+    words = ["install", "--no-deps", f"{name}=={version}"] if version else ["uninstall", name]
+    return environment.run(shlex.join(["uv", "pip", *words]), seconds=_BASELINE_SECONDS).ok
+
+
+def _broken_requirements(environment: Environment) -> set[str]:
+    lines = environment.run("uv pip check").stderr.splitlines()
+    return {line for line in lines if line.startswith("The package")}
 
 
 def by_date(environment: Environment) -> Outcome:
@@ -61,7 +94,8 @@ def _moved(before: set[str], environment: Environment) -> int:
 
 
 def main() -> None:
-    recipes = list(map(Path, sys.argv[1:])) or sorted(Path(__file__).parent.glob("drift/*.toml"))
+    named = [Path(word) for word in sys.argv[1:] if word != "--alone"]
+    recipes = named or sorted(Path(__file__).parent.glob("drift/*.toml"))
     ours, theirs, harmed = list[Outcome](), list[Outcome](), 0
     for path in recipes:
         environment = Environment(path.stem, parse_toml(read_text(path), path), tool=Path(sys.prefix))
@@ -71,10 +105,12 @@ def main() -> None:
             harmed += not outcome.works
             print(f"{path.stem}: {'left alone' if outcome.works else 'HARMED'}", flush=True)
             continue
-        with environment.fresh():
-            theirs.append(by_date(environment))
         ours.append(outcome)
-        print(f"{path.stem}: search {outcome}, baseline {theirs[-1]}", flush=True)
+        print(f"{path.stem}: search {outcome}", flush=True)
+        if "--alone" not in sys.argv:
+            with environment.fresh():
+                theirs.append(by_date(environment))
+            print(f"{path.stem}: baseline {theirs[-1]}", flush=True)
     meets_the_targets = not ours or _summarise(ours, theirs)
     sys.exit(bool(harmed) or not meets_the_targets)
 
@@ -87,8 +123,13 @@ def _summarise(ours: list[Outcome], theirs: list[Outcome]) -> bool:
         cured = sum(each.works for each in outcomes)
         medians = f"{median(outcomes, 'moved')} packages moved, {median(outcomes, 'runs')} runs"
         print(f"{name}: cured {cured} of {len(outcomes)}; medians {medians}")
-    enough = sum(each.works for each in ours) >= _LEAST_SHARE_CURED * len(ours)
-    return enough and median(ours, "moved") <= _MOST_MOVED and median(ours, "runs") <= _MOST_RUNS
+    named = [outcome for outcome in ours if outcome.is_named]
+    needless = [name for outcome in ours for name in outcome.needless]
+    print(f"{len(named)} named causes took a median of {median(named, 'runs')} runs; needless moves: {needless}")
+    enough = sum(outcome.works for outcome in ours) >= _LEAST_SHARE_CURED * len(ours)
+    is_small = median(ours, "moved") <= _MOST_MOVED and not needless
+    is_quick = median(ours, "runs") <= _MOST_RUNS and median(named, "runs") <= _MOST_RUNS_IF_NAMED
+    return enough and is_small and is_quick
 
 
 if __name__ == "__main__":

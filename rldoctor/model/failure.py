@@ -105,6 +105,7 @@ class Run:
     steps_per_second: float | None = None
     device: str | None = None  # such as cpu or cuda:0
     imported: list[str] = field(default_factory=list)  # distributions
+    missed_imports: list[str] = field(default_factory=list)  # modules that its libraries did without, latest last
     writes: list[str] = field(default_factory=list)  # the first of the paths that it would have changed
     write_count: int = 0
     isolation: str = ""  # what kept those changes from the real files

@@ -39,6 +39,7 @@ class Observation:
     steps_per_second: float | None
     device: str | None
     modules: set[str]
+    missed_imports: list[str]
     prefixes: set[str]  # of the Pythons that it started
     stacks: list[Stack]  # the main thread's, for each process that had not ended by itself
 
@@ -209,6 +210,7 @@ class Observer:
             steps_per_second=records.steps_per_second(),
             device=records.device(),
             modules=records.modules(),
+            missed_imports=records.missed_imports(),
             prefixes={os.path.realpath(self._layer.as_the_user_knows(record.prefix)) for record in records.all},
             stacks=[self._located(self._main_stack(record)) for record in standing if record.stacks[0]],
         )

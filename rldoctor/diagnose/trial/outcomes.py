@@ -56,6 +56,7 @@ class Interpretation:
             steps_per_second=seen.steps_per_second,
             device=seen.device,
             imported=sorted({provider.name for provider in providers if provider}),
+            missed_imports=seen.missed_imports,
         )
 
     def met_a_limit_of_overlays(self) -> bool:

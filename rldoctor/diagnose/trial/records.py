@@ -61,6 +61,7 @@ class Record:
     deaths: list[dict[str, Any]] = field(default_factory=list)
     killed_children: list[int] = field(default_factory=list)
     lineage: list[int] = field(default_factory=list)  # the ids of the Python processes above it
+    missed_imports: list[str] = field(default_factory=list)
     observer_thread: int | None = None
     stacks_signal: int | None = None
     profile: dict[str, Any] | None = None  # probes/observer/profiler.py writes it
@@ -135,6 +136,12 @@ class Records:
         devices = sorted({record.counts["device"] for record in self._by_name.values()} - {None})
         gpus = [device for device in devices if device != "cpu"]
         return next(iter(gpus or devices), None)
+
+    def missed_imports(self) -> list[str]:
+        names: list[str] = []
+        for record in self.all:
+            names += [name for name in record.missed_imports if name not in names]
+        return names
 
     def modules(self) -> set[str]:
         return {module for record in self._by_name.values() for module in record.modules}

@@ -1,11 +1,13 @@
 """Which distribution to install for a missing module. A likeness of names is never enough: it takes evidence."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
 from rldoctor.matrices import lookup
+from rldoctor.model.failure import Failure
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import bare, normalised
 from rldoctor.model.snapshot import Distribution
@@ -39,6 +41,22 @@ def find_providers(blame: Blame, packages: Packages) -> list[Provider]:
     if listed := lookup.distribution_of(module):
         found.append(Provider(listed, f"{listed} provides {module}"))
     return found
+
+
+def optional_providers(modules: Iterable[str], failure: Failure, packages: Packages) -> list[str]:
+    """List the requirements for these modules that the packages on the failure's path have under an extra."""
+    optional = []
+    for name in failure.distributions:
+        if user := packages.by_name.get(name):
+            for extra in _extras_of(user):
+                optional += packages.declared(user, extra)
+    providers: dict[str, str] = {}
+    for module in modules:
+        for need in optional:
+            name = normalised(need.name)
+            if not need.url and not packages.find(name) and may_provide(name, module):
+                providers.setdefault(name, bare(need))
+    return list(providers.values())
 
 
 def may_provide(distribution: str, module: str) -> bool:

@@ -78,7 +78,7 @@ class Calendar:
         """List the user's packages that the program uses, apart from installers and what the others brought."""
         users_packages = Packages.of(self.original)
         used = libraries_in_use(self.blame, users_packages)
-        used += [name for name in self.imported if name in users_packages.by_name]
+        used += [name for name in sorted(self.imported) if name in users_packages.by_name]
         not_chosen = set(_INSTALLERS)
         for name in used:
             not_chosen |= users_packages.closure(name) - {name}

@@ -148,9 +148,20 @@ class _Experiment:
         steady = exception and exception.type.endswith(_STEADY_ERRORS)
         return not steady and all(match.signature.generic for match in recognise(self._blame.failure))
 
+    def _is_named(self) -> bool:
+        """Whether a rule or a signature knows the cause. A system's Python is only imitated by its clone."""
+        before = self._runner.before
+        if before.snapshot.interpreter.kind == "system":
+            return False
+        if any(not match.signature.generic and not match.signature.guess for match in recognise(self._blame.failure)):
+            return True
+        return any(finding.stops_command and finding.id != "program-failed" for finding in before.findings)
+
     def _confirmed_failure(self) -> Trial:
-        """Run the command with nothing changed. That also shows which packages it imports."""
+        """Run the command with nothing changed, to show that it fails every time, and in the clone too."""
         trial = self._runner.unchanged
+        if self._is_named() and not self._may_be_chance():
+            return trial
         unclear = self._may_be_chance() and not self._blame.failure.distributions
         repeats = _REPEATS_IF_UNCLEAR if unclear else 1
         for _ in range(repeats):

@@ -14,7 +14,7 @@ from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import public
 from rldoctor.model.snapshot import Snapshot
 from rldoctor.readers.failures.blame import assign_blame
-from rldoctor.readers.failures.providers import may_provide
+from rldoctor.readers.failures.providers import may_provide, optional_providers
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.readers.failures.recognition import recognise
 from rldoctor.repair.search import variables
@@ -28,6 +28,7 @@ from rldoctor.repair.search.trials import Trial
 
 _FIRST_SUSPECTS = 3
 _MOST_STEPPED = 3
+_MOST_OPTIONS = 2
 _STEPS_BACK = (1, 2, 4, 8)  # in series of releases
 
 
@@ -75,6 +76,7 @@ class Hypotheses:
             return
         if not blame.absence:
             yield from self._settings(variables.read_on_the_failures_path(blame.failure))
+            yield from self._missed_options()
         if blame.absent_module:
             yield from self._past_dependencies(blame.absent_module)
         else:
@@ -120,6 +122,14 @@ class Hypotheses:
         """
         upgrades_caller = any(text.startswith(f"{self._blame.calling_package}>") for text in remedy.require)
         return not (is_native(remedy) or upgrades_caller or (remedy.option and remedy.remove))
+
+    def _missed_options(self) -> Iterator[Hypothesis]:
+        """Yield ideas that add an optional package which a failing one looked for, and did without."""
+        missed = self._trial.run.missed_imports if self._trial.run else []
+        providers = optional_providers(reversed(missed), self._blame.failure, self._packages)
+        for requirement in providers[:_MOST_OPTIONS]:
+            move = from_remedy(Remedy(require=(requirement,)))
+            yield Hypothesis(f"the optional {requirement}", partial(self._then, move), on_evidence=False)
 
     def _past_dependencies(self, module: str) -> Iterator[Hypothesis]:
         """Yield ideas that add a package which used to come with the others, as their metadata of the time shows."""
@@ -182,6 +192,8 @@ class Hypotheses:
             callee_day = self._calendar.day_of(callee)
             if caller_day and callee_day and callee_day < caller_day:
                 yield Hypothesis(f"{caller} as in {callee}'s time", partial(self._pin_as_of, caller, callee_day))
+            elif caller_day and callee_day:  # the callee may have no older release for this Python
+                yield Hypothesis(f"the first {caller} after {callee}", partial(self._first_after, caller, callee_day))
             if self._blame.absence:
                 yield Hypothesis(f"a newer {callee}", partial(self._newest, callee), on_evidence=False)
 
@@ -228,6 +240,11 @@ class Hypotheses:
     def _newest(self, name: str) -> Moves:
         found = self._releases.newest(name, f">{public(self._packages.by_name[name].version)}")
         return self._pin(name, found.version) if found else ()
+
+    def _first_after(self, name: str, day: date) -> Moves:
+        last_before = self._releases.newest(name, by=day)
+        first = last_before and self._releases.oldest(name, f">{last_before.version}")
+        return self._pin(name, first.version) if first else ()
 
     def _pin_as_of(self, name: str, day: date) -> Moves:
         """Pin the package to its newest release of that day.

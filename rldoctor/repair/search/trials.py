@@ -123,6 +123,7 @@ class TrialRunner:
             other_moves = tuple(move for move in moves if family(move.package or "") not in FRAMEWORKS)
             moves = combined(other_moves, gpu_cure)
             plan = self._solver.solve(moves)
+            self._check_bounds(plan)
             if self._lost_gpu(plan):
                 raise RefusedError("no build of that release can use this GPU")
         self._known[effect] = self._known.get(plan.effect) or self.repeat(Trial(moves, plan))

@@ -162,7 +162,7 @@ class Builder:
     def _take_a_later_wheel(self, failure: BuildError) -> bool:
         if not failure.version:
             return False
-        later = first_wheel_from(failure.name, failure.version, self._solution.python.minor)
+        later = first_wheel_from(failure.name, failure.version, self._solution.python.minor, self.built.sources)
         if not later:
             return False
         self._install([f"{failure.name}=={later}"], ["--no-deps", "--only-binary=:all:"])

@@ -196,6 +196,7 @@ class Construction:
         """Keep an unfinished environment of the same Python, and list its packages that are no longer wanted."""
         earlier = self._workplace.unfinished()
         if not earlier or earlier.python != solution.python.minor:
+            self._built = None
             self._workplace.discard_environment()
             return []
         self._say("carrying on from the unfinished environment")

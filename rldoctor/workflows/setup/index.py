@@ -19,11 +19,11 @@ from rldoctor.model.requirements import allows, public
 _SECONDS = 180
 
 
-def first_wheel_from(name: str, version: str, python: str) -> str | None:
+def first_wheel_from(name: str, version: str, python: str, sources: Sources) -> str | None:
     """Give the earliest release, from that version on, that has a wheel for the Python of this minor release."""
     query = Query([f"{name}>={public(version)}"], pick="lowest", wheels_only=[EVERY_PACKAGE], with_dependencies=False)
     try:
-        return resolve(query, Target(version=f"{python}.12")).versions.get(name)
+        return resolve(replace(query, sources=sources), Target(version=f"{python}.12")).versions.get(name)
     except ConflictError:
         return None
 

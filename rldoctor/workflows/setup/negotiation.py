@@ -313,7 +313,7 @@ class Negotiator:
         for need in needs:
             specifiers[need.name] = ""
             if need.version:
-                nearest = first_wheel_from(need.name, need.version, python.minor)
+                nearest = first_wheel_from(need.name, need.version, python.minor, wanted.sources)
                 if nearest and nearest != need.version:
                     specifiers[need.name] = f"=={nearest}"
             why = f"the index has no such release that installs on Python {python.minor}"

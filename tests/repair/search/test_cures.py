@@ -116,3 +116,16 @@ def test_the_package_behind_the_failing_line_is_tried_first(env, index):
     write_script("import core, sim\nenv = sim.Env()\nreward, done = env.step()\n")
     trials = with_run("fix", env.install("core", "sim"))["search"]["trials"]
     assert {name for trial in trials for name in trial["changes"]} == {"sim"}
+
+
+def test_an_optional_package_that_the_failing_one_did_without_is_tried(env, index):
+    film = (
+        "try:\n    import decoy\nexcept ImportError:\n    pass\n"
+        "def write():\n    try:\n        import encoder\n    except ImportError:\n        bytes(None)\n"
+    )
+    publish(index, "film", "1.0", film, ["encoder; extra == 'video'", "decoy; extra == 'other'"])
+    for name in ("encoder", "decoy"):
+        publish(index, name, "1.0")
+    write_script("import film\nfilm.write()\n")
+    document = with_run("fix", env.install("film"), "--static")
+    assert [trial["changes"] for trial in document["search"]["trials"]] == [{}, {"encoder": "1.0"}]

@@ -18,9 +18,10 @@ def start(folder: str) -> None:
     environments.count_steps()
     frameworks.count_updates()
     if settings.get("trial"):
-        from . import bytecode, trackers
+        from . import bytecode, missed_imports, trackers
 
         deaths.listen()
+        missed_imports.listen()
         trackers.keep_offline()
         bytecode.keep_in(settings["bytecode"])
     else:
