@@ -192,8 +192,6 @@ class Hypotheses:
             callee_day = self._calendar.day_of(callee)
             if caller_day and callee_day and callee_day < caller_day:
                 yield Hypothesis(f"{caller} as in {callee}'s time", partial(self._pin_as_of, caller, callee_day))
-            elif caller_day and callee_day:  # the callee may have no older release for this Python
-                yield Hypothesis(f"the first {caller} after {callee}", partial(self._first_after, caller, callee_day))
             if self._blame.absence:
                 yield Hypothesis(f"a newer {callee}", partial(self._newest, callee), on_evidence=False)
 
@@ -240,11 +238,6 @@ class Hypotheses:
     def _newest(self, name: str) -> Moves:
         found = self._releases.newest(name, f">{public(self._packages.by_name[name].version)}")
         return self._pin(name, found.version) if found else ()
-
-    def _first_after(self, name: str, day: date) -> Moves:
-        last_before = self._releases.newest(name, by=day)
-        first = last_before and self._releases.oldest(name, f">{last_before.version}")
-        return self._pin(name, first.version) if first else ()
 
     def _pin_as_of(self, name: str, day: date) -> Moves:
         """Pin the package to its newest release of that day.

@@ -70,7 +70,7 @@ def test_a_missing_extra_is_installed_whole(env, index):
     index.add("farm", "1.0", files, [f'{name}; extra == "learn"' for name in ("tables", "tensors")], "2021-01-01")
     write_script("import farm.learn\n")
     document = with_run("fix", env.install("farm"))
-    assert (moved(document), len(document["search"]["trials"])) == ({"tables": "1.0", "tensors": "1.0"}, 2)
+    assert (moved(document), len(document["search"]["trials"])) == ({"tables": "1.0", "tensors": "1.0"}, 1)
 
 
 def test_a_caller_that_is_too_new_for_its_callee_is_matched(env, index):
