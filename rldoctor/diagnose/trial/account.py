@@ -8,7 +8,7 @@ from rldoctor.model.failure import Run
 
 def what_was_seen(run: Run) -> str:
     """Complete a sentence about a run that works, whose subject is the command."""
-    work = _work_of(run)
+    work = work_of(run)
     if run.outcome == "finished":
         return f"ran to its end, with {work}." if work else "ran to its end."
     later = "What it does later was not seen; --run-for looks further."
@@ -18,7 +18,7 @@ def what_was_seen(run: Run) -> str:
     return f"was still at work after {run.seconds:.0f} s, but {counts}. {later}"
 
 
-def _work_of(run: Run) -> str:
+def work_of(run: Run) -> str:
     counts = [counted(count, noun) for count, noun in ((run.steps, "step"), (run.updates, "update")) if count]
     if not counts or not run.device:
         return listed(counts)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rldoctor.base.system.folders import state_folder
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.wording import listed
-from rldoctor.diagnose.trial.account import what_was_seen
+from rldoctor.diagnose.trial.account import what_was_seen, work_of
 from rldoctor.diagnose.trial.display import SCREEN
 from rldoctor.installers.cures import remedy_lines
 from rldoctor.installers.variables import can_be_saved
@@ -48,7 +48,13 @@ def _edit(patch: Patch, snapshot: Snapshot, command: Command) -> Finding:
     commands.append(shell_line(["git", "-C", os.path.abspath(command.folder), "apply", file]))
     cause = "The packages that were tried did not cure it, but this edit does. Your files were not changed."
     fix = advice("read the patch, and apply it", *commands)
-    finding = _proved("an edit of your code", cause, patch.trial.run, fix)
+    run = patch.trial.run
+    if run and run.failure:
+        cause += f" In a trial with it, the command made {work_of(run)}, and then met another fault: "
+        title = "The command trains with an edit of your code, until a later fault"
+        finding = Finding("error", title, f"{cause}{run.failure.summary}.", fix, id="cure-is-yours")
+    else:
+        finding = _proved("an edit of your code", cause, run, fix)
     return replace(finding, evidence=tuple(patch.text.splitlines()[:40]))
 
 

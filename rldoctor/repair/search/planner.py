@@ -72,7 +72,7 @@ class SearchPlanner:
             report.closing = f"{self._proof}\n{report.closing}"
         elif self._handover:
             report.findings.insert(after_the_failure, self._handover)
-            report.closing = "Nothing was changed. The cure above was seen to work, and is yours to make."
+            report.closing = "Nothing was changed. The cure above was proved in a trial, and is yours to make."
         elif not report.ok and not result.lead:
             report.findings.insert(after_the_failure, account.why_no_cure(result, self._python))
             report.closing = "The command still fails, and nothing was changed."

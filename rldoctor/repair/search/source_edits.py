@@ -16,7 +16,7 @@ from rldoctor.matrices.lookup import removed_name
 from rldoctor.model.failure import Failure
 from rldoctor.readers.failures.absences import find_absence
 from rldoctor.readers.project.layout import Layout
-from rldoctor.repair.search.progress import fingerprint
+from rldoctor.repair.search.progress import Progress, compare, fingerprint
 from rldoctor.repair.search.trials import Trial, TrialRunner
 
 _MOST_ROUNDS = 8
@@ -29,7 +29,7 @@ _DOTTED = re.compile(r"[A-Za-z_][\w.]*")
 @dataclass(frozen=True)
 class Patch:
     text: str  # for `git apply`, in the command's folder
-    trial: Trial  # in which the edited code worked
+    trial: Trial  # in which the edited code worked, or trained until it met a later fault
 
 
 def prove_patch(runner: TrialRunner, failed: Trial, folder: Path) -> Patch | None:
@@ -41,12 +41,22 @@ def prove_patch(runner: TrialRunner, failed: Trial, folder: Path) -> Patch | Non
         seen.add(fingerprint(trial.failure))
         changed = _edits_for(trial.failure, folder, edits)
         if not changed:
-            return None
+            break
         edits |= changed
         trial = runner.with_edits(failed, edits)
-    if not trial.works:
-        return None
-    return Patch(_as_diff(edits, folder), trial)
+    if trial.works or _has_trained_past(failed, trial):
+        return Patch(_as_diff(edits, folder), trial)
+    return None
+
+
+def _has_trained_past(failed: Trial, edited: Trial) -> bool:
+    """Whether the edit ended the failure, and the program trained until it met another fault further on."""
+    assert failed.failure
+    assert failed.run
+    assert edited.failure
+    assert edited.run
+    has_trained = (edited.run.updates or 0) > (failed.run.updates or 0)
+    return has_trained and compare(failed.failure, edited.failure) is Progress.LATER
 
 
 def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[str, str]:
