@@ -228,7 +228,7 @@ class Release(NamedTuple):
     requires_python: str
     linux: Words  # Python tags of the x86-64 wheels; "source" where there is only a source archive
     windows: Words
-    requires: str  # on other packages of this table, separated by " | "
+    requires: str  # on other packages of this table, or on any if it has no wheel; separated by " | "
     source: str
 
 

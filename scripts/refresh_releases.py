@@ -9,7 +9,9 @@ import email
 import re
 import subprocess
 import sys
+import tarfile
 import tempfile
+import urllib.request
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -44,6 +46,7 @@ COMPILED = (
     "dm-tree", "envpool", "grpcio", "h5py", "labmaze", "llvmlite", "matplotlib", "numba", "pandas", "pillow", "procgen",
     "pyarrow", "pygame", "ray", "scikit-image", "scikit-learn", "tensorflow-addons",
 )  # fmt: skip
+FIRST_GYM_READ = "0.9"  # gym has no wheels, so without the table only a build would show what it requires
 PLATFORMS = {"linux": r"manylinux\w*x86_64|any", "windows": "win_amd64|any"}
 LINK = re.compile(r"(?:Found link|Skipping link:)(.*?) (https://\S+) \(from \S+\)(?: \(requires-python:(.*?)\))?")
 
@@ -54,7 +57,7 @@ class Files:
 
     requires_python: str = ""
     wheels: dict[Tag, str] = field(default_factory=dict)
-    has_source: bool = False
+    source: str = ""  # the address of its source archive
     is_yanked: bool = True
 
     def tags(self, system: str) -> list[Tag]:
@@ -62,7 +65,7 @@ class Files:
 
     def column(self, system: str) -> tuple[str, ...]:
         pythons = {tag.interpreter + "+" * (tag.abi == "abi3") for tag in self.tags(system)}
-        return (*(sorted(pythons) or ["source"] * self.has_source), *["yanked"] * self.is_yanked)
+        return (*(sorted(pythons) or ["source"] * bool(self.source)), *["yanked"] * self.is_yanked)
 
 
 def pip(*arguments: str, check: bool = True) -> str:
@@ -90,7 +93,7 @@ def files_of(package: str) -> dict[Version, Files]:
         if name.endswith(".whl"):
             files.wheels |= dict.fromkeys(parse_wheel_filename(name)[3], url)
         else:
-            files.has_source = True
+            files.source = url
     return found
 
 
@@ -102,6 +105,8 @@ def releases(package: str, known: dict[tuple[str, str], str]) -> Iterator[Releas
             is_last = version == max(each for each in found if each.release[:2] == version.release[:2])
             is_wanted = (package in SMALL or (package in LARGE and is_last)) and version >= Version(STACK[package])
             requires = requirements(files) if is_wanted and files.tags("linux") and not files.is_yanked else ""
+        if not requires and package == "gym" and not files.wheels and version >= Version(FIRST_GYM_READ):
+            requires = requirements_of_source(files)
         linux, windows = files.column("linux"), files.column("windows")
         yield Release(package, str(version), files.requires_python, linux, windows, requires, "PyPI metadata")
 
@@ -116,6 +121,24 @@ def requirements(files: Files) -> str:
     lines = email.message_from_bytes(metadata).get_all("Requires-Dist", [])
     needs = [need for line in lines if "extra" not in line and (need := parsed(line))]
     return " | ".join(str(need) for need in needs if family(canonicalize_name(need.name)) in STACK)
+
+
+def requirements_of_source(files: Files) -> str:
+    """List all that it requires, from the record that setuptools left in the archive. None of its code is run."""
+    with urllib.request.urlopen(files.source) as download, tarfile.open(fileobj=download, mode="r|*") as archive:
+        for member in archive:
+            file = archive.extractfile(member) if member.name.endswith(".egg-info/requires.txt") else None
+            if file:
+                break
+        else:
+            return ""
+        lines = []
+        for section in re.split(r"\n(?=\[)", "\n" + file.read().decode()):
+            heading, *needs = section.split("\n")
+            extra, _, marker = heading.strip("[]").partition(":")
+            if not extra:
+                lines += [f"{need}; {marker}" if marker else need for need in needs if need]
+    return " | ".join(str(parsed(line)) for line in lines)
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from rldoctor.diagnose.preinstall.forecast import Forecast
 from rldoctor.hardware.catalogue import torch_rows
 from rldoctor.matrices.lookup import numbers
 from rldoctor.model.findings import Finding, advice
+from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import allows, covers
 from rldoctor.model.snapshot import Distribution, Interpreter
 from rldoctor.model.torch_indexes import public_torch_index
@@ -22,6 +23,7 @@ _CONDA_RUNTIMES = {
     "win32": {"vc", "vs2015-runtime", "vc14-runtime", "ucrt", "wincertstore"},
     "darwin": {"libcxx"},
 }
+_BACKENDS = {"keras": ("tensorflow", "jax", "torch", "theano", "cntk", "plaidml")}  # any one will do
 _SYSTEM_NAMES = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 _JAX_ARCHIVE = "https://storage.googleapis.com/jax-releases/jax_cuda_releases.html"
 _CONDA_BUILD_FOLDER = re.compile(r"/work(/dist/[^/]+|/[\w-]+)?$")
@@ -172,6 +174,29 @@ def contradictions(pins: list[Pin]) -> Iterator[Finding]:
             id="requirement-conflict",
             location=pin.location,
         )
+
+
+def without_framework(pins: list[Pin], predicted: Forecast) -> Iterator[Finding]:
+    """Name the libraries that the file asks for, and that can't be imported since nothing brings their framework."""
+    if any(pin.conda or pin.url or pin.in_image for pin in pins):
+        return  # what those bring is not known
+    packages = Packages.of(predicted.snapshot)
+    for pin in pins:
+        library = packages.by_name.get(pin.name)
+        if not library or pin.constraint:
+            continue
+        row = packages.library(library)
+        frameworks = _BACKENDS.get(pin.name) or (row.trains_with if row else ())
+        if frameworks and not any(map(packages.find, frameworks)):
+            yield Finding(
+                "error",
+                f"{pin.name} has no framework to train with",
+                f"{library} leaves the choice of a build of {frameworks[0]} to its user, and the file names none.",
+                advice(f"`rldoctor recommend {frameworks[0]} {pin}` names a build that fits"),
+                packages=(pin.name,),
+                id="framework-missing",
+                location=pin.location,
+            )
 
 
 def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:

@@ -37,7 +37,7 @@ def release(package: str, version: str) -> Release | None:
 
 
 def requirements(package: str, version: str, python: Interpreter) -> list[Requirement]:
-    """Return what a release requires of other packages of the table."""
+    """Return what a release requires, as far as the table says."""
     lines = _recorded_requirements(package, version).split(" | ")
     if package in COMPANIONS and not any(lines):
         torches = {row.release for row in companion_releases(package).get(public(version), [])}

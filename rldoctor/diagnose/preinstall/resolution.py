@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
+from rldoctor.diagnose.preinstall import releases
 from rldoctor.diagnose.preinstall.forecast import applicable
 from rldoctor.diagnose.preinstall.machine import Machine
 from rldoctor.diagnose.preinstall.pythons import python_is_guessed
@@ -18,6 +19,7 @@ from rldoctor.installers.stubs import stub_index
 from rldoctor.installers.uv import Sources
 from rldoctor.installers.uv_errors import BuildError, ConflictError, UvError
 from rldoctor.model.findings import Finding
+from rldoctor.model.requirements import bare, normalised
 from rldoctor.model.torch_indexes import torch_index
 from rldoctor.readers.specs.model import Pin, Spec, index_variant
 
@@ -26,6 +28,7 @@ from rldoctor.readers.specs.model import Pin, Spec, index_variant
 class Resolution:
     pins: list[Pin] = field(default_factory=list)  # each stands at the line that brought it in
     from_source: list[str] = field(default_factory=list)  # the releases that have no wheel for the machine
+    unread: list[str] = field(default_factory=list)  # those of them whose requirements only a build would show
     failure: Finding | None = None
 
 
@@ -41,7 +44,8 @@ class SpecResolver:
         # The version is given in full, since to uv 3.6 would mean 3.6.0.
         self._target = Target(version=self._interpreter.version, platform=machine.platform)
         self._announced: set[str] = set()
-        self._unread: dict[str, str] = {}  # the releases whose requirements only a build would show
+        self._unbuilt: dict[str, str] = {}  # the releases whose metadata would have taken a build
+        self._unread: set[str] = set()  # those of them whose requirements the tables do not have either
 
     def resolve(self, spec: Spec, *, only_wheels: tuple[str, ...] = ()) -> Resolution:
         """Resolve the steps in order. What conda, an image or a URL provides is kept as it is, and not sought."""
@@ -66,7 +70,9 @@ class SpecResolver:
                 installed[pin.name] = pin
                 sought.add(pin.name)
         from_index = [pin for pin in installed.values() if pin.name in sought and _is_on_an_index(pin)]
-        return Resolution(list(installed.values()), self._without_wheels(from_index, spec))
+        unbuilt = {name: f"{name} {version}" for name, version in self._unbuilt.items()}
+        from_source = [*unbuilt.values(), *self._without_wheels(from_index, spec)]
+        return Resolution(list(installed.values()), from_source, [unbuilt[name] for name in sorted(self._unread)])
 
     def _resolve_step(
         self, asked: list[Pin], spec: Spec, installed: dict[str, Pin], only_wheels: tuple[str, ...]
@@ -110,15 +116,29 @@ class SpecResolver:
         if not self._may_build:
             if build.name in query.excluded:
                 raise build
-            self._unread[build.name] = build.version
-            lock = self._lock(replace(query, excluded=[*query.excluded, build.name]), wanted)
-            lock.versions[build.name] = build.version
-            return lock
+            return self._lock_around(build, query, wanted)
         if build.requirement not in self._announced:
             self._announced.add(build.requirement)
             self._say(f"{build.requirement} has no wheel: resolving runs its build code, and that of any other such")
         target = replace(self._target, python=self._builder() or sys.executable)
         return resolve(replace(query, may_build=True), target)
+
+    def _lock_around(self, build: BuildError, query: Query, wanted: list[Pin]) -> Lock:
+        """Resolve without reading that release. What the tables know it to require stands in for its metadata."""
+        row = releases.release(build.name, build.version)
+        has_extras = any(pin.extras for pin in wanted if pin.name == build.name)
+        self._unbuilt[build.name] = build.version
+        if not row or not row.requires or has_extras:
+            self._unread.add(build.name)
+        known = []
+        if query.with_dependencies:
+            known = releases.requirements(build.name, build.version, self._interpreter)
+        requirements = [*query.requirements, *map(bare, known)]
+        lock = self._lock(replace(query, requirements=requirements, excluded=[*query.excluded, build.name]), wanted)
+        lock.versions[build.name] = build.version
+        for need in known:
+            lock.required_by.setdefault(normalised(need.name), []).append(build.name)
+        return lock
 
     def _went_back_to_source(self, name: str, query: Query, wanted: list[Pin]) -> bool:
         """Tell whether the package, asked for alone, would need no build.
@@ -136,16 +156,15 @@ class SpecResolver:
         return True
 
     def _without_wheels(self, pins: list[Pin], spec: Spec) -> list[str]:
-        lines = [str(pin) for pin in pins if pin.name not in self._unread]
+        lines = [str(pin) for pin in pins if pin.name not in self._unbuilt]
         query = Query(lines, with_dependencies=False, may_build=False, sources=_sources(spec, pins))
-        unread = [f"{name} {version}" for name, version in self._unread.items()]
         if not lines:
-            return unread
+            return []
         try:
             found = look_up(query, self._target)
         except UvError:
-            return unread
-        return unread + [f"{release.name} {release.version}" for release in found if not release.has_wheel]
+            return []
+        return [f"{release.name} {release.version}" for release in found if not release.has_wheel]
 
     def _builder(self) -> str | None:
         """Give the described Python, if this machine has it."""

@@ -121,6 +121,8 @@ class _Vetting:
         if resolution:
             yield from _about(resolution, foreseen)
         yield from foreseen
+        if resolved:
+            yield from availability.without_framework(pins, predicted)
         if spec.image and not (spec.needed or spec.unread):
             yield _only_an_image(spec.image)
         if spec.image:
@@ -130,14 +132,18 @@ class _Vetting:
 def _about(resolution: Resolution, foreseen: list[Finding]) -> Iterator[Finding]:
     if resolution.failure and not any(_tells_better(finding, resolution.failure) for finding in foreseen):
         yield resolution.failure
-    if resolution.from_source:
-        yield Finding(
-            "unknown",
-            f"{counted(len(resolution.from_source), 'package')} will be built from source",
-            f"There is no wheel of {listed(resolution.from_source)} for this Python and system. Installing runs "
-            "their build code, which may need a compiler.",
-            id="built-from-source",
-        )
+    if not resolution.from_source:
+        return
+    title = f"{counted(len(resolution.from_source), 'package')} will be built from source"
+    cause = (
+        f"There is no wheel of {listed(resolution.from_source)} for this Python and system. Installing runs their "
+        "build code, which may need a compiler."
+    )
+    if resolution.unread:
+        cause += f" Only that code can tell all the requirements of {listed(resolution.unread)}."
+        yield Finding("unknown", title, cause, advice("--resolve runs it, and so settles this"), id="built-from-source")
+    else:
+        yield Finding("info", title, cause, id="built-from-source")
 
 
 def _tells_better(foreseen: Finding, failure: Finding) -> bool:

@@ -169,3 +169,18 @@ def test_a_recommendation_is_pinned_keeps_the_users_pins_and_passes_check(stack,
     for wanted in map(parsed, packages):
         assert allows(wanted.specifier, versions[wanted.name])
     assert resolved(as_requirements(recipe_of(chosen)), described=described, depth="index") == {}
+
+
+def test_a_source_release_is_unknown_only_while_its_requirements_are(stack):
+    for name, version in (("gym", "0.26.1"), ("maze", "1.0")):
+        stack.add_source(name, version, {"setup.py": b"raise SystemExit('it was run')"})
+    stack.add("cloudpickle", "3.0"), stack.add("gym-notices", "0.1")
+    assert resolved("maze", depth="index")["built-from-source"].severity == "unknown"
+    assert resolved("gym==0.26.1\nnumpy<2", depth="index")["built-from-source"].severity == "info"
+    assert "numpy 2.1.2" in resolved("gym==0.26.1", depth="index")["incompatible-versions"].title
+
+
+def test_a_library_whose_framework_nothing_brings_is_an_error(stack):
+    stack.add("keras", "2.3.1"), stack.add("theano", "1.0")
+    assert resolved("keras", depth="index")["framework-missing"].severity == "error"
+    assert "framework-missing" not in resolved("keras\ntheano", depth="index")
