@@ -24,6 +24,7 @@ class SignatureRemedy:
 
     require: list[str] = field(default_factory=list)
     system_files: list[str] = field(default_factory=list)  # as in system-packages.csv, which names their packages
+    swap: list[str] = field(default_factory=list)  # an installed distribution, and the one to take its place
     variable: str = ""  # NAME=value, where it applies only with that setting
 
 

@@ -190,7 +190,7 @@ def _compile(query: Query, target: Target, *, as_pylock: bool) -> str:
         if query.may_build:
             command.append(f"--python={target.python}")
         else:
-            command += [f"--python={_inert_environment()}", "--no-build-isolation"]
+            command += [f"--python={inert_environment()}", "--no-build-isolation"]
         variables = dict(_SETTINGS)
         if target.version:
             command.append(f"--python-version={target.version}")
@@ -201,7 +201,7 @@ def _compile(query: Query, target: Target, *, as_pylock: bool) -> str:
 
 
 @cache
-def _inert_environment() -> str:
+def inert_environment() -> str:
     """Make an environment whose Python answers uv's questions about itself, and ends at once if it is to build.
 
     uv's own --no-build would pass over such a release for an older one, where an installer would take it.

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TypeVar
 
 from rldoctor.base.system.debug import debug
+from rldoctor.installers.mended_wheels import offer_mended_wheel
 from rldoctor.installers.resolver import Dates, Target, published
 from rldoctor.installers.uv import run_uv
 from rldoctor.installers.uv_errors import BuildError, UvError
@@ -53,7 +54,11 @@ def _build(name: str, version: str, target: Target) -> bool:
         debug(f"building {name} {version} with the tools of {day}")
         with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
             options = ["--no-deps", f"--target={folder}", f"--python={target.python}", *Dates(day).options]
-            run_uv(["pip", "install", *options, f"{name}=={version}"], prefix=target.prefix)
+            try:
+                run_uv(["pip", "install", *options, f"{name}=={version}"], prefix=target.prefix)
+            except BuildError as build:
+                if not (build.has_malformed_metadata and offer_mended_wheel(build, day, target)):
+                    raise
     except UvError as error:
         debug(f"{name} {version} does not build that way either: {error.reason}")
         return False

@@ -48,6 +48,7 @@ class Sources:
 
 
 USERS_OWN = Sources()
+own_wheels: list[str] = []  # folders of wheels that this process has built, which every later command may use
 
 
 @cache
@@ -82,8 +83,9 @@ def run_uv(
     if sources.all_indexes:
         env["UV_EXTRA_INDEX_URL"] = " ".join([*sources.all_indexes, env.get("UV_EXTRA_INDEX_URL", "")]).strip()
         env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
-    if sources.find_links:
-        env["UV_FIND_LINKS"] = _with_links(env.get("UV_FIND_LINKS", ""), sources.find_links)
+    links = [*sources.find_links, *own_wheels]
+    if links:
+        env["UV_FIND_LINKS"] = _with_links(env.get("UV_FIND_LINKS", ""), links)
     _check_addresses(env)
     # Away from the working folder, whose project may override any requirement.
     command = [executable(), "--color=never", "--no-progress", *arguments]

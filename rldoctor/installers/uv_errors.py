@@ -81,6 +81,11 @@ class BuildError(UvError):
         self.version = version  # empty for a package that comes from a URL or a folder
 
     @property
+    def has_malformed_metadata(self) -> bool:
+        """Whether the build worked, and uv then refused what the package says of itself."""
+        return "Failed to parse metadata" in self.output
+
+    @property
     def last_error(self) -> str:
         """The last line that reads like an error, since what follows it is the tools' own advice."""
         lines = [line.strip() for line in self.output.partition("\nhint:")[0].splitlines() if line.strip()]

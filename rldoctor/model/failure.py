@@ -9,6 +9,9 @@ Outcome = Literal["finished", "training", "running", "unproven", "stalled", "fai
 # What kept a run from showing that the program works, where that is no fault of the program's or of its packages.
 Obstacle = Literal["time", "input", "other-environment", "denied-write", "short-of-failure", "lost-gpu"]
 CodeOrigin = Literal["package", "user", "python"]
+CRASH = "Fatal Python error"  # the type of the Raised that stands for a fatal signal
+_COMPLAINT = re.compile(r"(?i:error|fatal|fail|assert|cannot|could not|invalid|unknown|what\(\))|(^|: )F[\d ]")
+_MOST_LAST_LINES = 5
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Command:
     patience: float = 600.0  # how much longer it may take to show whether it works
     earlier_failure: "Run | None" = None  # to count as cured, it must get past the place where this run failed
     edits: tuple[tuple[str, str], ...] = ()  # paths with the texts that the trial is to find in them
+    needs_display: bool = False  # its trials get a virtual one
     written_words: tuple[str, ...] = ()  # for a line that a shell runs, the words of that line
 
     @property
@@ -66,6 +70,21 @@ class Failure:
     def exception(self) -> Raised | None:
         """The exception that ended the program."""
         return self.chain[-1] if self.chain else None
+
+    @property
+    def is_crash(self) -> bool:
+        return bool(self.exception and self.exception.type == CRASH)
+
+    @property
+    def last_words(self) -> str:
+        """What native code said just before it crashed, if that reads like a complaint. The crash says only how."""
+        if not self.is_crash:
+            return ""
+        lines = [line.strip() for line in self.output.rpartition(CRASH)[0].splitlines() if line.strip()]
+        for line in reversed(lines[-_MOST_LAST_LINES:]):
+            if _COMPLAINT.search(line):
+                return line[:300]
+        return ""
 
     @property
     def frames(self) -> list[Frame]:

@@ -86,6 +86,8 @@ def _cause_for_program(incident: Incident, known: Finding | None, case: Case) ->
         f"{incident.action} fails: {blame.failure.summary.rstrip('.')}.",
         narrative.account(blame, case.named),
     ]
+    if blame.failure.last_words:
+        sentences.append(f"Just before, it printed: {blame.failure.last_words.rstrip('.')}.")
     others = [name for name in blame.failure.libraries_in_use if name not in (blame.callee, blame.calling_package)]
     if others:
         sentences.append(f"The program also uses {listed(map(case.named, others))}.")

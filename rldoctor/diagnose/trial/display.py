@@ -4,7 +4,7 @@ import contextlib
 import os
 import select
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rldoctor.base.system import processes
 
@@ -30,3 +30,8 @@ def virtual_display() -> Iterator[str]:
             server.wait(_START_SECONDS)
         processes.kill(server)
         server.stdout.close()
+
+
+def line_with_display(words: Sequence[str]) -> str:
+    """Give the line with which the user runs a command as its trial did."""
+    return processes.shell_line(["xvfb-run", "-a", "-s", SCREEN, *words])

@@ -1,5 +1,6 @@
 """One trial of the user's command: it is isolated, observed, judged and stopped."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from rldoctor.diagnose.trial import warden
 from rldoctor.diagnose.trial.activation import prepare_start
 from rldoctor.diagnose.trial.caches import Caches
 from rldoctor.diagnose.trial.copies import has_landlock
+from rldoctor.diagnose.trial.display import virtual_display
 from rldoctor.diagnose.trial.layers import Layer
 from rldoctor.diagnose.trial.observing import Observation, Observer
 from rldoctor.diagnose.trial.outcomes import Interpretation
@@ -41,7 +43,10 @@ def run_trial(
 ) -> Run:
     """Run it as if the environment were activated. What it writes is thrown away, and nothing of it is left running."""
     try:
-        return _Trial(open_sandbox(), command, interpreter, distributions, variables, stand_in).run()
+        with contextlib.ExitStack() as stack:
+            if command.needs_display:
+                variables = {**variables, "DISPLAY": stack.enter_context(virtual_display())}
+            return _Trial(open_sandbox(), command, interpreter, distributions, variables, stand_in).run()
     except OSError as error:
         raise UsageError(f"the trial of `{shell_line(command.words)}` could not be set up: {error}") from error
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from rldoctor.base.text.wording import shortened
 from rldoctor.model.failure import Frame
 from rldoctor.readers.failures.blame import Blame
 
@@ -26,6 +27,11 @@ def headline(blame: Blame) -> str:
         return f"{caller} imports {blame.absent_module}, which is not installed"
     if blame.absence and blame.callee:
         return f"{caller} uses {blame.absence}, which this {blame.callee} does not have"
+    if blame.failure.is_crash:
+        crashed = blame.callee or blame.calling_package or "the program"
+        # Native logs put a time, a file and a line number before the closing bracket.
+        words = blame.failure.last_words.rpartition("] ")[2]
+        return f"{crashed} crashes: {shortened(words, 90)}" if words else f"{crashed} crashes in native code"
     if blame.in_users_code and blame.caller:
         return f"your own code fails, in {place(blame.caller)}"
     raised_in = blame.callee or blame.calling_package

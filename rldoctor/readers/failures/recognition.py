@@ -71,6 +71,8 @@ def _remedy(written: SignatureRemedy, match: Match, snapshot: Snapshot) -> Remed
     name, _, value = written.variable.partition("=")
     if name and snapshot.variables.get(name, "").lower() != value:
         return None
+    if written.swap:
+        return _swap(written.swap[0], written.swap[1], snapshot)
     fields = {name: value for name, value in match.fields.items() if is_plain_word(value)}
     try:
         require = tuple(text.format_map(fields) for text in written.require)
@@ -88,3 +90,9 @@ def _remedy(written: SignatureRemedy, match: Match, snapshot: Snapshot) -> Remed
             return None
         system_packages += names.split()
     return Remedy(require=require, system=tuple(system_packages))
+
+
+def _swap(old: str, new: str, snapshot: Snapshot) -> Remedy | None:
+    """Replace a distribution with the same release of another that has its modules."""
+    version = snapshot.versions.get(old)
+    return Remedy(require=(f"{new}=={version}",), remove=(old,)) if version else None

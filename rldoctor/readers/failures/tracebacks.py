@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from rldoctor.model.failure import Failure, Frame, Raised
+from rldoctor.model.failure import CRASH, Failure, Frame, Raised
 from rldoctor.readers.failures.logs import without_colour, without_prefixes
 
 KEPT_OUTPUT = 6000
@@ -66,7 +66,7 @@ def _chains(lines: list[str]) -> Iterator[list[Raised]]:
                 yield reading.chain
             reading = _Reading()
         if crash:
-            yield [Raised("Fatal Python error", crash[1], _crash_frames(lines[index + 1 :]))]
+            yield [Raised(CRASH, crash[1], _crash_frames(lines[index + 1 :]))]
             return
         if line.startswith(_LINKS):
             reading.linked = True

@@ -140,6 +140,7 @@ def _trial_as_json(trial: Trial) -> dict[str, object]:
         "variables": list(trial.plan.remedy.variables),
         "system": list(trial.plan.remedy.system),
         "conda": list(trial.plan.remedy.conda),
+        "virtual_display": trial.plan.remedy.virtual_display,
         "works": trial.works,
         "error": trial.failure.summary if trial.failure else None,
         "outcome": trial.run and trial.run.outcome,

@@ -8,7 +8,7 @@ from rldoctor.base.system.folders import state_folder
 from rldoctor.base.system.processes import shell_line
 from rldoctor.base.text.wording import listed
 from rldoctor.diagnose.trial.account import what_was_seen, work_of
-from rldoctor.diagnose.trial.display import SCREEN
+from rldoctor.diagnose.trial.display import line_with_display
 from rldoctor.installers.cures import remedy_lines
 from rldoctor.installers.variables import can_be_saved
 from rldoctor.model.failure import Command, Run
@@ -80,7 +80,7 @@ def _settings(plan: Plan, run: Run | None, snapshot: Snapshot, command: Command)
     if needed_early:
         reasons.append(f"{listed(needed_early)} must be set before Python starts.")
     if plan.remedy.virtual_display:
-        commands.append(shell_line(["xvfb-run", "-a", "-s", SCREEN, *command.words]))
+        commands.append(line_with_display(command.words))
         reasons.append("It opens a window, and this machine has no screen.")
     return _proved(describe_changes(plan, 6), " ".join(reasons), run, advice("run it that way", *commands))
 

@@ -62,8 +62,9 @@ class Hypotheses:
             return
         signatures = [match.signature for match in recognise(blame.failure) if not match.signature.guess]
         in_use = {*self._trial.imported, *blame.failure.distributions}  # the failure may have cut an import short
-        for signature in signatures:
-            yield from self._settings(variables.prescribed_by(signature, in_use, self._prefix))
+        for readers in (blame.failure.distributions, in_use):  # what a failing package reads is the likeliest
+            for signature in signatures:
+                yield from self._settings(variables.prescribed_by(signature, readers, self._prefix))
         yield from self._settings(variables.named_by_the_error(blame.failure))
         if blame.is_circumstance:
             return

@@ -1,6 +1,5 @@
 """The environment in which trials run: a clone that takes on one plan at a time."""
 
-import contextlib
 import os
 import re
 from dataclasses import replace
@@ -8,7 +7,6 @@ from pathlib import Path
 
 from rldoctor.base import probes
 from rldoctor.diagnose.collect.distributions import read_distributions
-from rldoctor.diagnose.trial.display import virtual_display
 from rldoctor.diagnose.trial.running import StandIn, run_trial
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.unpacking import with_files_of
@@ -97,10 +95,8 @@ class Scratch:
         variables = {name: self.redirected(value) for name, value in self.variables.items()}
         words = tuple(self._redirected_word(word, command.folder) for word in command.words)
         stand_in = StandIn(self._original, self._clone.renames)
-        with contextlib.ExitStack() as stack:
-            if self._needs_display:
-                variables["DISPLAY"] = stack.enter_context(virtual_display())
-            run = run_trial(replace(command, words=words), self.interpreter, self.distributions, variables, stand_in)
+        moved = replace(command, words=words, needs_display=command.needs_display or self._needs_display)
+        run = run_trial(moved, self.interpreter, self.distributions, variables, stand_in)
         run.command = list(command.words)
         run.writes = [path.replace(self.interpreter.prefix, self._original.prefix) for path in run.writes]
         if run.failure:

@@ -49,7 +49,7 @@ def prescribed_by(signature: Signature, imported: Collection[str], prefix: str) 
 
 def named_by_the_error(failure: Failure) -> Iterator[Remedy]:
     """Yield the values that its message asks for, and then the user's own variables that it names, to be unset."""
-    message = " ".join(raised.message for raised in failure.chain)
+    message = " ".join([*(raised.message for raised in failure.chain), failure.last_words])
     for name, value in dict.fromkeys(_PRESCRIBED.findall(message)):
         if not _NEVER_SET.fullmatch(name) and _changes_something(f"{name}={value}") and not value.isupper():
             yield Remedy(variables=(f"{name}={value}",))

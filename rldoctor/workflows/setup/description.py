@@ -99,7 +99,7 @@ def _unknown_imports(plan: Plan) -> Iterator[Finding]:
     if plan.needs.declared:  # one of those packages most likely has the module
         return
     for imported in plan.needs.unknown:
-        cause = f"{imported.file}:{imported.line} imports it, and no wheel of that name had it at the project's date."
+        cause = f"{imported.file}:{imported.line} imports it, and no package of that name had it at the project's date."
         yield Finding("warning", f"Nothing is known to provide {imported.top}", cause, id="setup-import-unknown")
 
 

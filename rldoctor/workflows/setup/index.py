@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rldoctor.base.system.debug import debug
 from rldoctor.diagnose.collect.distributions import read_distribution
-from rldoctor.installers.resolver import EVERY_PACKAGE, Dates, Query, Target, resolve
+from rldoctor.installers.resolver import EVERY_PACKAGE, Dates, Query, Target, inert_environment, resolve
 from rldoctor.installers.uv import Sources, run_uv
 from rldoctor.installers.uv_errors import BuildError, ConflictError, IndexUnavailableError, UvError
 from rldoctor.matrices.lookup import source_builds
@@ -72,19 +72,34 @@ def dead_pins(needs: Sequence[Need], target: Target, sources: Sources) -> list[N
     return dead
 
 
-def wheel_provides(name: str, module: str, python: str, day: date | None) -> bool:
-    """Say whether the distribution had a wheel by that day, and the wheel's list of files holds the module.
+def provides(name: str, module: str, python: str, day: date | None) -> bool:
+    """Say whether the distribution had a release by that day whose files hold the module.
 
-    The day keeps out a name that someone has registered since. Unpacking a wheel runs nothing.
+    The day keeps out a name that someone has registered since. Unpacking a release runs nothing.
     """
-    options = ["--no-deps", "--only-binary=:all:", f"--python={sys.executable}", f"--python-version={python}"]
-    options += Dates(day).options
+    options = ["--no-deps", f"--python-version={python}", *Dates(day).options]
     with tempfile.TemporaryDirectory(prefix="rldoctor-") as folder:
-        try:
-            run_uv(["pip", "install", f"--target={folder}", *options, "--", name], timeout=_SECONDS)
-        except IndexUnavailableError:
-            raise
-        except UvError as error:
-            debug(f"{name} has no wheel to look into: {error.reason}")
-            return False
-        return any(module in read_distribution(str(path)).facts.modules for path in Path(folder).glob("*.dist-info"))
+        install = ["pip", "install", f"--target={folder}/site", *options]
+        if not _attempt([*install, "--only-binary=:all:", f"--python={sys.executable}", "--", name]):
+            # uv unpacks a source archive into its cache, and then the inert Python refuses to build it.
+            inert = ["--no-build-isolation", f"--python={inert_environment()}", f"--cache-dir={folder}/cache"]
+            _attempt([*install, *inert, "--", name])
+            return any(_holds(metadata.parent, module) for metadata in Path(folder).rglob("PKG-INFO"))
+        installed = [read_distribution(str(path)) for path in Path(folder).glob("site/*.dist-info")]
+        return any(module in distribution.facts.modules for distribution in installed)
+
+
+def _attempt(command: list[str]) -> bool:
+    try:
+        run_uv(command, timeout=_SECONDS)
+    except IndexUnavailableError:
+        raise
+    except UvError as error:
+        debug(f"{command[-1]} was not installed for a look at its files: {error.reason}")
+        return False
+    return True
+
+
+def _holds(source: Path, module: str) -> bool:
+    places = [source / module, source / "src" / module]
+    return any((place / "__init__.py").exists() or place.with_suffix(".py").exists() for place in places)

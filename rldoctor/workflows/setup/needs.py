@@ -8,7 +8,7 @@ from rldoctor.base.system.processes import in_parallel
 from rldoctor.matrices.lookup import distribution_of, family
 from rldoctor.model.project import Import, Need, Project
 from rldoctor.model.requirements import is_cuda_part, is_valid_name, normalised, public
-from rldoctor.workflows.setup.index import wheel_provides
+from rldoctor.workflows.setup.index import provides
 
 _MOST_GUESSES = 20
 _CONDA_NAMES = {"opencv": "opencv-python", "py-opencv": "opencv-python", "tensorflow-base": "tensorflow"}
@@ -73,14 +73,14 @@ def _as_the_authors_had_it(need: Need, project: Project) -> Need:
 
 
 def add_guesses(project: Project, needs: Needs, python: str, day: date | None) -> None:
-    """For each module that is not well known, add the distribution of its own name if its wheel has the module."""
+    """For each module that is not well known, add the distribution of its own name if its files hold the module."""
     by_module = {}
     for imported in _uncovered(project, needs):
         if imported.reach == "required":
             by_module[imported.top] = imported
 
     def has_wheel(imported: Import) -> bool:
-        return wheel_provides(normalised(imported.top), imported.top, python, day)
+        return provides(normalised(imported.top), imported.top, python, day)
 
     askable = [imported for imported in by_module.values() if is_valid_name(normalised(imported.top))]
     asked = askable[:_MOST_GUESSES]

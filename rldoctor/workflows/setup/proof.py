@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+from rldoctor.base.system import processes
 from rldoctor.diagnose.diagnosis import Criteria, Diagnosis, examine
+from rldoctor.diagnose.trial.display import line_with_display
 from rldoctor.diagnose.trial.running import run_trial
 from rldoctor.matrices.lookup import distribution_of
 from rldoctor.model.failure import Command, Failure, Run
-from rldoctor.model.findings import Finding
+from rldoctor.model.findings import Finding, advice
 from rldoctor.model.project import Need, Project
 from rldoctor.model.snapshot import Driver
 from rldoctor.readers.failures.blame import assign_blame
@@ -102,7 +104,21 @@ def prove(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dia
         run = report.snapshot.run
     if run.works:
         return Proof(True, _beside_a_working_run(report.findings), steps, run)
+    trials = report.fields.get("search", {}).get("trials", [])
+    if not command.needs_display and any(trial["works"] and trial["virtual_display"] for trial in trials):
+        return _prove_with_display(plan, first, lacking, dialogue)
     return Proof(False, report.findings, steps, run)
+
+
+def _prove_with_display(plan: Plan, first: FirstRun, lacking: list[str], dialogue: session.Dialogue) -> Proof:
+    """A machine with no screen is no fault of the new environment, so the proof goes on with a virtual one."""
+    plan = replace(plan, command=replace(proving_command(plan), needs_display=True))
+    again = first_run(plan, first.diagnosis.snapshot.interpreter.executable, first.described)
+    proof = prove(plan, again, lacking, dialogue, processes.time_left())
+    fix = advice("run it that way", line_with_display(proving_command(plan).words))
+    cause = "It opens a window, and this machine has no screen, so its proof had a virtual one."
+    needed = Finding("warning", "The command needs a virtual display", cause, fix, id="cure-is-yours")
+    return replace(proof, findings=[*proof.findings, needed])
 
 
 def _gpu_can_be_won(findings: list[Finding]) -> bool:

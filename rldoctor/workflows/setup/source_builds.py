@@ -1,12 +1,12 @@
 """Getting a package to build from source, and telling what the machine lacks when it will not."""
 
-import contextlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from datetime import date
 
+from rldoctor.installers.mended_wheels import offer_mended_wheel
 from rldoctor.installers.pythons import Python
 from rldoctor.installers.resolver import Dates, Query, Target, resolve
 from rldoctor.installers.source_archives import day_of_its_tools
@@ -29,11 +29,17 @@ def days_of_tools(build: BuildError, python: Python) -> Iterator[date | None]:
 
 def prepare_metadata(build: BuildError, python: Python, sources: Sources) -> bool:
     """Read a source archive's metadata with other tools. uv's cache keeps it for the next resolution."""
+    target = Target(python.executable)
     for day in days_of_tools(build, python):
         query = Query([build.requirement], dates=Dates(day), with_dependencies=False, sources=sources)
-        with contextlib.suppress(BuildError, ConflictError):
-            resolve(query, Target(python.executable))
-            return True
+        try:
+            resolve(query, target)
+        except ConflictError:
+            continue
+        except BuildError as failure:
+            if not (failure.has_malformed_metadata and offer_mended_wheel(failure, day, target, sources)):
+                continue
+        return True
     return False
 
 

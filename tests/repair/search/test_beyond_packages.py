@@ -84,3 +84,16 @@ def test_an_edit_of_a_notebook_changes_only_its_lines(env, index):
     subprocess.run(finding(document, "cure-is-yours")["fix"]["commands"][0], shell=True, check=True)
     assert Path("train.ipynb").read_text(encoding="utf-8") == text.replace("np.float", "float")
     assert Path("other.ipynb").read_text(encoding="utf-8") == text
+
+
+@linux_only
+def test_a_crash_is_named_by_its_last_words(env, index):
+    complaint = "F0101 flags.cc:9] Unknown flags in SOLVER_FLAGS: --fast"
+    crash = (
+        f"import os\nif os.environ.get('SOLVER' + '_FLAGS'):\n    print({complaint!r}, flush=True)\n    os.abort()\n"
+    )
+    publish(index, "solver", "1.0", crash)
+    write_script("import solver\n")
+    document = with_run("fix", env.install("solver"), "--static", env={"SOLVER_FLAGS": "--fast"}, status=1)
+    assert finding(document, "program-failed")["title"] == "solver crashes: Unknown flags in SOLVER_FLAGS: --fast"
+    assert finding(document, "cure-is-yours")["fix"]["commands"] == ["unset SOLVER_FLAGS"]

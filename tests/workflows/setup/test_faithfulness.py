@@ -111,3 +111,20 @@ def test_an_undeclared_package_is_of_the_projects_day_even_if_its_requirements_c
     document = report("setup", paper, *RUN, status=0)
     assert (document["packages"]["baselines"], document["packages"]["core"]) == ("0.2", "1.3")
     assert any("without what it requires" in finding["cause"] for finding in document["findings"])
+
+
+def test_a_release_whose_requirements_only_an_old_pip_takes_is_installed_whole(clone, index):
+    metadata = "Version: 1\\nRequires-Dist: core (>=1.)\\n"
+    backend = BACKEND.replace("Version: 1\\n", metadata, 1)
+    files = {
+        "PKG-INFO": "Name: world\n",
+        "setup.py": "",
+        "pyproject.toml": "[build-system]" + WORLD["pyproject.toml"].partition("[build-system]")[2],
+        "backend.py": backend,
+        "world.py": "import core\nREWARD = 1\n",
+    }
+    index.add_source("world", "1", {name: text.encode() for name, text in files.items()}, "2021-01-01")
+    paper = clone(needs=["world"], train="import world\n")
+    report("setup", paper, *RUN, status=0)
+    assert reward_in(paper) == 1
+    report("check", "--python", paper / ".venv", "--static", "--fail-on", "warning", status=0)

@@ -1,16 +1,19 @@
 """`setup` on freshly cloned projects, with real git, real uv and an index that has a history."""
 
 import shlex
+import shutil
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import pytest
-from support import RLDOCTOR, contents, eventually, problems, report, rldoctor
+from support import RLDOCTOR, contents, eventually, linux_only, problems, report, rldoctor
 from support.drift import publish
 from support.environments import Environment
 
 from rldoctor import api
 from rldoctor.base.text.reading import peek
+from rldoctor.workflows.setup.index import provides
 
 pytestmark = pytest.mark.uv_messages
 
@@ -155,3 +158,23 @@ def test_a_jaxlib_that_the_index_has_deleted_comes_from_jax_s_archive(clone, ind
     paper = clone(needs=["jaxlib==0.3.10"], train="import jaxlib\n")
     document = report("setup", paper, *RUN, env={"RLDOCTOR_JAX_ARCHIVE": archive.as_uri()}, status=0)
     assert document["packages"]["jaxlib"] == "0.3.10"
+
+
+@pytest.mark.parametrize(("file", "is_taken"), [("debugger/__init__.py", True), ("tests/debugger.py", False)])
+def test_a_source_archive_is_looked_into_without_running_it(clone, index, tmp_path, file, is_taken):
+    script = f"open({str(tmp_path / 'ran')!r}, 'w')".encode()
+    index.add_source("debugger", "1.0", {"PKG-INFO": b"Name: debugger\n", "setup.py": script, file: b""}, "2020-01-01")
+    assert provides("debugger", "debugger", "3.11", date(2022, 1, 1)) == is_taken
+    assert not (tmp_path / "ran").exists()
+
+
+@linux_only
+@pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb")
+def test_a_machine_with_no_screen_still_gets_its_environment(clone, index, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    refusal = """raise RuntimeError('pyglet.canvas.xlib.NoSuchDisplayException: Cannot connect to "None"')"""
+    publish(index, "viewer", "1.0", f"import os\nif not os.environ.get('DISPLAY'):\n    {refusal}\n", day="2020-01-01")
+    paper = clone(needs=["viewer"], train="import viewer\n")
+    document = report("setup", paper, "--yes", "--run", "python train.py", status=0)
+    (needed,) = [each for each in document["findings"] if each["id"] == "cure-is-yours"]
+    assert needed["fix"]["commands"][0].startswith("xvfb-run")
