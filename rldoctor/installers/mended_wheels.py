@@ -14,26 +14,26 @@ from pathlib import Path
 from rldoctor.base.system.debug import debug
 from rldoctor.installers.resolver import Dates, Target
 from rldoctor.installers.uv import USERS_OWN, Sources, own_wheels, run_uv
-from rldoctor.installers.uv_errors import BuildError, UvError
+from rldoctor.installers.uv_errors import UvError
 from rldoctor.model.requirements import normalised, parsed
 
 
-def offer_mended_wheel(release: BuildError, day: date | None, target: Target, sources: Sources = USERS_OWN) -> bool:
+def offer_mended_wheel(name: str, version: str, day: date | None, target: Target, sources: Sources = USERS_OWN) -> bool:
     """Build the release with the tools of that day, spell its requirements properly, and let uv find that wheel."""
     folder = Path(tempfile.mkdtemp(prefix="rldoctor-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     options = [f"--python={target.python}", f"--cache-dir={folder / 'cache'}", *Dates(day).options]
-    with suppress(BuildError):  # it fails as before, and leaves the unpacked source in that cache
-        install = ["pip", "install", "--no-deps", f"--target={folder / 'site'}", *options, release.requirement]
+    with suppress(UvError):  # it fails as before, and leaves the unpacked source in that cache
+        install = ["pip", "install", "--no-deps", f"--target={folder / 'site'}", *options, f"{name}=={version}"]
         run_uv(install, prefix=target.prefix, sources=sources)
-    source = _source_of(release.name, folder / "cache")
+    source = _source_of(name, folder / "cache")
     if not source:
         return False
     build = ["build", "--wheel", f"--out-dir={folder / 'built'}", *options, str(source)]
     try:
         run_uv(build, prefix=target.prefix, sources=sources)
     except UvError as error:
-        debug(f"{release.requirement} gives no wheel to mend: {error.reason}")
+        debug(f"{name} {version} gives no wheel to mend: {error.reason}")
         return False
     (folder / "mended").mkdir()
     for wheel in folder.glob("built/*.whl"):

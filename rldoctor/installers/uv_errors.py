@@ -33,6 +33,14 @@ class UvError(InstallerError):
         said = re.sub(r"(?m)^(warning:| *Updat(ing|ed)) .*", "", self.output).strip() or self.output
         return " ".join(said.translate(_BOX_DRAWING).split())[:600]
 
+    @property
+    def malformed_release(self) -> str | None:
+        """The release, such as gym==0.21.0, whose own description of itself uv refuses."""
+        text = " ".join(self.output.translate(_BOX_DRAWING).split())
+        in_a_resolve = re.search(r"(\S+) has (?:invalid metadata|an invalid package format)", text)
+        found = in_a_resolve or re.search(r"build `(\S+)`.{0,20} Failed to parse metadata", text)
+        return found[1] if found else None
+
     def is_about(self, url: str) -> bool:
         """Say whether it names this address. uv repeats one without its login, its revision or its fragment."""
         without_login = re.sub(r"^[\w+]+://([^/]*@)?", "", url)
@@ -81,11 +89,6 @@ class BuildError(UvError):
         self.version = version  # empty for a package that comes from a URL or a folder
 
     @property
-    def has_malformed_metadata(self) -> bool:
-        """Whether the build worked, and uv then refused what the package says of itself."""
-        return "Failed to parse metadata" in self.output
-
-    @property
     def last_error(self) -> str:
         """The last line that reads like an error, since what follows it is the tools' own advice."""
         lines = [line.strip() for line in self.output.partition("\nhint:")[0].splitlines() if line.strip()]
@@ -128,11 +131,6 @@ class ConflictError(UvError):
     def rests_on_python(self) -> bool:
         """uv names Python where a wheel's tag or a Requires-Python does not fit."""
         return bool(re.search(r"\bPython\b", self.proof))
-
-    @property
-    def malformed_release(self) -> str | None:
-        found = re.search(r"(\S+) has (?:invalid metadata|an invalid package format)", self.proof)
-        return found[1] if found else None
 
     @property
     def upload_day(self) -> date | None:

@@ -13,6 +13,7 @@ from rldoctor.base.system.debug import debug
 from rldoctor.base.text.wording import counted, listed
 from rldoctor.installers.pythons import Python, PythonSupply
 from rldoctor.installers.resolver import Target, resolve
+from rldoctor.installers.source_archives import mend_after
 from rldoctor.installers.uv_errors import (
     BuildError,
     ConflictError,
@@ -156,7 +157,12 @@ class Negotiator:
             wanted = self._without_what_is_set_aside(wanted)
             try:
                 lock = resolve(wanted.as_query(may_build=bool(self._supply)), self._target(python))
-            except (ConflictError, TimedOutError, DiskFullError):
+            except ConflictError as conflict:
+                if not self._supply or not mend_after(conflict, self._target(python), wanted.sources):
+                    raise
+                note = f"{conflict.malformed_release} spells a requirement in a way that only pip before 24.1 takes."
+                self.departures.notes.append(f"{note} It was built with that spelling corrected.")
+            except (TimedOutError, DiskFullError):
                 raise
             except IndexUnavailableError as error:
                 self._do_without_index(error, wanted)

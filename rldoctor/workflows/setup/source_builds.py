@@ -6,10 +6,9 @@ import shutil
 from collections.abc import Iterator
 from datetime import date
 
-from rldoctor.installers.mended_wheels import offer_mended_wheel
 from rldoctor.installers.pythons import Python
 from rldoctor.installers.resolver import Dates, Query, Target, resolve
-from rldoctor.installers.source_archives import day_of_its_tools
+from rldoctor.installers.source_archives import day_of_its_tools, mend_after
 from rldoctor.installers.uv import Sources
 from rldoctor.installers.uv_errors import BuildError, ConflictError
 from rldoctor.matrices.lookup import source_builds
@@ -34,10 +33,8 @@ def prepare_metadata(build: BuildError, python: Python, sources: Sources) -> boo
         query = Query([build.requirement], dates=Dates(day), with_dependencies=False, sources=sources)
         try:
             resolve(query, target)
-        except ConflictError:
-            continue
-        except BuildError as failure:
-            if not (failure.has_malformed_metadata and offer_mended_wheel(failure, day, target, sources)):
+        except (BuildError, ConflictError) as error:
+            if not mend_after(error, target, sources):
                 continue
         return True
     return False

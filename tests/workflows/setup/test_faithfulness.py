@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from support import report, rldoctor
 from support.drift import publish
 from support.projects import commit
@@ -113,6 +114,7 @@ def test_an_undeclared_package_is_of_the_projects_day_even_if_its_requirements_c
     assert any("without what it requires" in finding["cause"] for finding in document["findings"])
 
 
+@pytest.mark.uv_messages
 def test_a_release_whose_requirements_only_an_old_pip_takes_is_installed_whole(clone, index):
     metadata = "Version: 1\\nRequires-Dist: core (>=1.)\\n"
     backend = BACKEND.replace("Version: 1\\n", metadata, 1)
