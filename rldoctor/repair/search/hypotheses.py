@@ -12,8 +12,9 @@ from rldoctor.diagnose.diagnosis import Diagnosis
 from rldoctor.model.findings import Finding, Remedy
 from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import public
-from rldoctor.model.snapshot import Snapshot
+from rldoctor.model.snapshot import Distribution, Snapshot
 from rldoctor.readers.failures.blame import assign_blame
+from rldoctor.readers.failures.owners import provider_of
 from rldoctor.readers.failures.providers import may_provide, optional_providers
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.readers.failures.recognition import recognise
@@ -77,6 +78,7 @@ class Hypotheses:
             return
         if not blame.absence:
             yield from self._settings(variables.read_on_the_failures_path(blame.failure))
+            yield from self._missed_parts()
             yield from self._missed_options()
         if blame.absent_module:
             yield from self._past_dependencies(blame.absent_module)
@@ -124,10 +126,23 @@ class Hypotheses:
         upgrades_caller = any(text.startswith(f"{self._blame.calling_package}>") for text in remedy.require)
         return not (is_native(remedy) or upgrades_caller or (remedy.option and remedy.remove))
 
+    def _missed_parts(self) -> Iterator[Hypothesis]:
+        """Yield ideas that bring back a part of a package, which the run looked for and complained about."""
+        for module in reversed(self._trial.run.missed_imports if self._trial.run else []):
+            holder = provider_of(module, list(self._packages.by_name.values()))
+            if "." in module and holder and is_movable(holder) and module in self._blame.failure.output:
+                yield Hypothesis(f"a {holder.name} that has {module}", partial(self._major_back, holder, module))
+
+    def _major_back(self, holder: Distribution, module: str) -> Moves:
+        major, minor = series(holder.version)[:2]
+        older = self._releases.newest(holder.name, f"<{major}" if major else f"<0.{minor}")
+        return self._then(pin(holder.name, older.version, (module,))) if older else ()
+
     def _missed_options(self) -> Iterator[Hypothesis]:
         """Yield ideas that add an optional package which a failing one looked for, and did without."""
         missed = self._trial.run.missed_imports if self._trial.run else []
-        providers = optional_providers(reversed(missed), self._blame.failure, self._packages)
+        whole = [module for module in reversed(missed) if "." not in module]
+        providers = optional_providers(whole, self._blame.failure, self._packages)
         for requirement in providers[:_MOST_OPTIONS]:
             move = from_remedy(Remedy(require=(requirement,)))
             yield Hypothesis(f"the optional {requirement}", partial(self._then, move), on_evidence=False)

@@ -9,7 +9,7 @@ from rldoctor.model.packages import Packages
 from rldoctor.model.requirements import public
 from rldoctor.readers.failures.blame import assign_blame
 from rldoctor.repair.search.errors import RefusedError, UnbuildableError
-from rldoctor.repair.search.moves import Move, Moves, from_remedy, is_movable, repinned
+from rldoctor.repair.search.moves import Move, Moves, from_remedy, is_movable, pin, repinned
 from rldoctor.repair.search.releases import Releases, series
 from rldoctor.repair.search.suspects import rank_suspects
 from rldoctor.repair.search.trials import Trial, TrialRunner
@@ -46,6 +46,7 @@ class Shrinker:
     def shrink(self) -> None:
         self._drop_needless_moves()
         self._try_additions_alone()
+        self._try_followers_alone()
         pinned = [move.package for move in self.best.moves if move.version]
         for package in pinned:
             installed = self._packages.by_name.get(package or "")
@@ -87,6 +88,20 @@ class Shrinker:
         if any(change.before and change.name not in moved_on_purpose for change in changes):
             others = [move for move in self.best.moves if not _has_extras(move)]
             self._attempt((*others, from_remedy(Remedy(require=tuple(added)))))
+
+    def _try_followers_alone(self) -> None:
+        """A pin can force a package that requires it to move too, and that move may be the real cure."""
+        pinned = {move.package for move in self.best.moves if move.package and move.version}
+        below: set[str] = set()
+        for name in pinned:
+            below |= self._packages.closure(name)
+        followers = []
+        for change in self.best.plan.changes:
+            requires_a_pin = change.name not in below and self._packages.closure(change.name) & pinned
+            if change.before and change.after and requires_a_pin:
+                followers.append(pin(change.name, public(change.after)))
+        if followers:
+            self._attempt((*(move for move in self.best.moves if not move.version), *followers))
 
     def _shortest_working_run(self, needed: Moves, doubtful: list[Move]) -> int:
         """Return how many of the doubtful moves it takes, from the first on.

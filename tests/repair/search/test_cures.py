@@ -129,3 +129,24 @@ def test_an_optional_package_that_the_failing_one_did_without_is_tried(env, inde
     write_script("import film\nfilm.write()\n")
     document = with_run("fix", env.install("film"), "--static")
     assert [trial["changes"] for trial in document["search"]["trials"]] == [{}, {"encoder": "1.0"}]
+
+
+def test_a_part_that_a_library_swallowed_the_lack_of_is_brought_back(env, index):
+    index.add("clips", "1.0", {"clips/__init__.py": "", "clips/editor.py": ""})
+    index.add("clips", "2.0", {"clips/__init__.py": ""})
+    board = "def video():\n    try:\n        import clips.editor\n    except ImportError:\n"
+    publish(index, "board", "1.0", board + "        print('no clips.editor')\n        {}['video']\n")
+    write_script("import board\nboard.video()\n")
+    assert moved(with_run("fix", env.install("board", "clips"), "--static")) == {"clips": "1.0"}
+
+
+def test_a_package_that_only_dragged_the_cure_along_stays(env, index):
+    for version, day in (("1.0", "2020-01-01"), ("2.0", "2024-01-01")):
+        publish(index, "arrays", version, "def check(works):\n    works or bytes(None)\n", day=day)
+        needs = [f"arrays>={version}"]
+        publish(index, "clips", version, f"WORKS = {version == '1.0'}\n", needs, day)
+    publish(
+        index, "board", "1.0", "import arrays\ncheck = lambda works: arrays.check(works)\n", ["arrays"], "2021-01-01"
+    )
+    write_script("import board, clips\nboard.check(clips.WORKS)\n")
+    assert moved(with_run("fix", env.install("board", "clips", deps=True), "--static")) == {"clips": "1.0"}

@@ -23,7 +23,7 @@ class _LastFinder:
     """It finds nothing. Python asks it only about a module that the finders before it did not have."""
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
-        if path is None and name not in _sought and not _is_user_importing(sys._getframe(1)):
+        if name not in _sought and not _is_user_importing(sys._getframe(1)):
             _sought.append(name)
             del _sought[:-_MOST_KEPT]
 
