@@ -72,6 +72,10 @@ class Failure:
         return self.chain[-1] if self.chain else None
 
     @property
+    def is_in_forked_worker(self) -> bool:
+        return any(frame.file.endswith("popen_fork.py") and frame.function == "_launch" for frame in self.frames)
+
+    @property
     def is_crash(self) -> bool:
         return bool(self.exception and self.exception.type == CRASH)
 

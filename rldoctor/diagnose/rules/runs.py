@@ -63,7 +63,7 @@ def _describe_stall(failure: Failure, line: str, case: Case) -> str:
     own_frames = [frame for frame in failure.frames if frame.origin == "user"]
     if own_frames:
         sentences.append(f"Your code is at {narrative.place(own_frames[-1])}: `{own_frames[-1].code}`.")
-    if any(frame.file.endswith("popen_fork.py") and frame.function == "_launch" for frame in failure.frames):
+    if failure.is_in_forked_worker:
         sentences.append("That is in a forked worker, which has none of its parent's threads.")
     if failure.distributions:
         sentences.append(f"Suspect {listed(map(case.named, failure.distributions))}.")

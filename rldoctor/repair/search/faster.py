@@ -17,6 +17,7 @@ from rldoctor.model.findings import Finding, Remedy, Severity, advice, repair
 from rldoctor.model.report import Report
 from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
 from rldoctor.repair.plan import Plan, plan_of
+from rldoctor.repair.search.variables import thread_settings
 
 Settings = tuple[str, ...]
 _ROUNDS = 3
@@ -138,12 +139,10 @@ def _ideas(snapshot: Snapshot, run: Run) -> Iterator[Settings]:
     if _usable_cores() >= 8:
         thread_counts.append("4")
     variables = {**snapshot.saved_variables, **os.environ}
-    # torch prefers MKL's variable, and NumPy OpenBLAS's, so those have to follow where they are set.
-    names = ["OMP_NUM_THREADS"]
-    names += [name for name in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name in variables]
     for threads in thread_counts:
-        if any(variables.get(name) != threads for name in names):
-            yield tuple(f"{name}={threads}" for name in names)
+        settings = thread_settings(threads, variables)
+        if settings:
+            yield settings
     if "mujoco" in run.imported and snapshot.interpreter.platform == "linux" and variables.get("MUJOCO_GL") != "egl":
         yield ("MUJOCO_GL=egl",)
     if "jax" in run.imported and "JAX_COMPILATION_CACHE_DIR" not in variables:

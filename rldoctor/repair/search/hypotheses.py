@@ -67,6 +67,8 @@ class Hypotheses:
             for signature in signatures:
                 yield from self._settings(variables.prescribed_by(signature, readers, self._prefix))
         yield from self._settings(variables.named_by_the_error(blame.failure))
+        if self._trial.run and self._trial.run.outcome == "stalled":
+            yield from self._settings(variables.for_a_stalled_worker(blame.failure))
         if blame.is_circumstance:
             return
         yield from self._remedies(about_it=True)

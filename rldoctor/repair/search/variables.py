@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from rldoctor.base.text.reading import peek
@@ -30,6 +30,7 @@ _NEVER_UNSET = re.compile(
 )
 _NAME = r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+"  # capitals with at least one underscore, such as MUJOCO_GL
 _PRESCRIBED = re.compile(rf"\b({_NAME})[`'\"]?(?:=| to )[`'\"]?([\w.:/-]*\w)")  # "NAME=value" or "NAME to value"
+_WITH_THREAD_POOLS = ("torch", "numpy", "scipy", "scikit-", "numba")  # of OpenMP or of a BLAS
 _MOST_READ_BY_PACKAGES = 3
 
 
@@ -56,6 +57,24 @@ def named_by_the_error(failure: Failure) -> Iterator[Remedy]:
     for name in dict.fromkeys(re.findall(_NAME, message)):
         if _may_be_unset(name):
             yield Remedy(variables=(name,))
+
+
+def for_a_stalled_worker(failure: Failure) -> Iterator[Remedy]:
+    """Yield one thread for each process, where a forked worker waits for the pool of threads that its parent had."""
+    waits_in = failure.distributions[0] if failure.distributions else ""
+    settings = thread_settings("1", os.environ)
+    if failure.is_in_forked_worker and waits_in.startswith(_WITH_THREAD_POOLS) and settings:
+        yield Remedy(variables=settings)
+
+
+def thread_settings(threads: str, variables: Mapping[str, str]) -> tuple[str, ...]:
+    """Give the settings that hold the numerical libraries to that many threads, or none if they are held already."""
+    # torch prefers MKL's variable, and NumPy OpenBLAS's, so those have to follow where they are set.
+    names = ["OMP_NUM_THREADS"]
+    names += [name for name in ("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") if name in variables]
+    if all(variables.get(name) == threads for name in names):
+        return ()
+    return tuple(f"{name}={threads}" for name in names)
 
 
 def read_on_the_failures_path(failure: Failure) -> Iterator[Remedy]:

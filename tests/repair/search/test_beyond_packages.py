@@ -97,3 +97,14 @@ def test_a_crash_is_named_by_its_last_words(env, index):
     document = with_run("fix", env.install("solver"), "--static", env={"SOLVER_FLAGS": "--fast"}, status=1)
     assert finding(document, "program-failed")["title"] == "solver crashes: Unknown flags in SOLVER_FLAGS: --fast"
     assert finding(document, "cure-is-yours")["fix"]["commands"] == ["unset SOLVER_FLAGS"]
+
+
+@linux_only
+def test_a_forked_worker_that_waits_for_its_parents_threads_gets_one_of_its_own(env, index, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    multiply = "import os, time\ndef multiply():\n    time.sleep(0 if os.getenv('OMP_NUM' + '_THREADS') else 999)\n"
+    publish(index, "scikit-pool", "1.0", multiply)
+    fork = "multiprocessing.get_context('fork').Process(target=scikit_pool.multiply).start()"
+    write_script(f"import multiprocessing, scikit_pool\n{fork}\n")
+    document = with_run("fix", env.install("scikit-pool"), "--static", "--run-for", "2s")
+    assert moved(document) == {"OMP_NUM_THREADS=1": None}
