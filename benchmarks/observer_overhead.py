@@ -14,7 +14,7 @@ import time
 
 from measure import RLDOCTOR, conclude
 
-ROUNDS, TURN_SECONDS = 7, 0.05
+ROUNDS, TURN_SECONDS = 8, 0.05
 WATCH = [*RLDOCTOR, "watch", "--"]
 READY = "import os, sys; print(os.getpid(), flush=True); sys.stdin.readline()"
 PPO = f"""
@@ -67,8 +67,11 @@ class Runner:
 def compare(prefix: list[str], source: str) -> tuple[list[float], bool]:
     """Give each round's time with the prefix over its time without, and whether every run had the same result."""
     ratios, results = [], set()
-    for _ in range(ROUNDS):
-        plain, other = Runner([], source), Runner(prefix, source)
+    for round_number in range(ROUNDS):
+        if round_number % 2:  # which of the two starts first makes a difference of its own
+            plain, other = Runner([], source), Runner(prefix, source)
+        else:
+            other, plain = Runner(prefix, source), Runner([], source)
         while not (plain.result and other.result):
             for runner in (plain, other):
                 if not runner.result:

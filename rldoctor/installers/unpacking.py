@@ -19,6 +19,9 @@ _APT_SETTINGS = """
 #clear APT::Update::Post-Invoke-Success;
 Debug::NoLocking "true";
 Dir::Cache "{folder}/cache";
+Dir::Cache::archives "archives/";
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
 Dir::Log "{folder}/cache";
 """
 # Each variable, and the folders in a Debian package that it makes visible.

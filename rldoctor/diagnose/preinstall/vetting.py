@@ -103,6 +103,8 @@ class _Vetting:
         if not spec.complete:
             yield from availability.contradictions(pins)
         yield from built_before_torch(pins)
+        # A base image, an extra or a line that was not read may bring what the rest lacks.
+        is_all_there_is = not (spec.image or spec.unread) and len(spec.needed) == len(spec.pins)
         resolution = None
         if pins and self.depth == "index":
             resolution = resolve_safely(spec, machine, python, self.say)
@@ -121,7 +123,7 @@ class _Vetting:
         if resolution:
             yield from _about(resolution, foreseen)
         yield from foreseen
-        if resolved:
+        if resolved and is_all_there_is:
             yield from availability.without_framework(pins, predicted)
         if spec.image and not (spec.needed or spec.unread):
             yield _only_an_image(spec.image)

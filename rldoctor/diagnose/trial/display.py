@@ -6,15 +6,20 @@ import select
 import subprocess
 from collections.abc import Iterator, Sequence
 
+from rldoctor.base.errors import UsageError
 from rldoctor.base.system import processes
 
 SCREEN = "-screen 0 1280x1024x24"  # OpenGL needs 24 bits, and older releases of xvfb-run give 8
 _START_SECONDS = 20
 
 
+class NoDisplayError(UsageError):
+    pass
+
+
 @contextlib.contextmanager
 def virtual_display() -> Iterator[str]:
-    """Yield the value for DISPLAY. Raises OSError if no server starts."""
+    """Yield the value for DISPLAY. Raises NoDisplayError if no server starts."""
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", *SCREEN.split()]
     server = processes.start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     assert server.stdout
@@ -22,7 +27,7 @@ def virtual_display() -> Iterator[str]:
         has_answered = select.select([server.stdout], [], [], _START_SECONDS)[0]
         number = os.read(server.stdout.fileno(), 16).decode().strip() if has_answered else ""
         if not number:
-            raise OSError("Xvfb did not start")
+            raise NoDisplayError("Xvfb did not start")
         yield f":{number}"
     finally:
         server.terminate()  # so that it removes its lock file

@@ -84,6 +84,8 @@ def search(before: Diagnosis, command: Command, budget: float, say: Callable[[st
         result.stopped = cast(SearchStoppedError, meaning_of(error))
     except (OSError, UvError) as error:
         result.stopped = SearchStoppedError(f"the scratch environment could not be kept: {error}")
+    if result.cure:
+        result.patch = None  # an edit is only the second best
     if result.cure and not result.stopped and not result.recalled:
         memory.keep(result.cure.moves)
     result.undated = releases.undated
@@ -141,7 +143,10 @@ class _Experiment:
         if is_in_vain and not self._has_tried_an_edit:
             self._has_tried_an_edit = True
             self._result.patch = _prove_patch(self._runner, self._explorer.furthest, self._command)
-        return self._result.patch is not None
+        patch = self._result.patch
+        if patch and not patch.trial.works:  # packages may yet cure both faults, so they get as many trials again
+            return len(trials) >= 2 * _TRIALS_BEFORE_AN_EDIT and is_in_vain
+        return patch is not None
 
     def _may_be_chance(self) -> bool:
         exception = self._blame.failure.exception

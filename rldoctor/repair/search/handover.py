@@ -46,7 +46,7 @@ def _edit(patch: Patch, snapshot: Snapshot, command: Command) -> Finding:
     file = _saved(patch.text)
     commands = remedy_lines(exact_remedy(patch.trial.plan), snapshot)
     commands.append(shell_line(["git", "-C", os.path.abspath(command.folder), "apply", file]))
-    cause = "The packages that were tried did not cure it, but this edit does. Your files were not changed."
+    cause = "The packages that were tried did not end this failure, but an edit does. Your files were not changed."
     fix = advice("read the patch, and apply it", *commands)
     run = patch.trial.run
     if run and run.failure:

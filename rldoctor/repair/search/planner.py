@@ -106,7 +106,9 @@ class SearchPlanner:
         self._result = result
         self._time_left -= time.monotonic() - started
         self._handover = handover(result, snapshot, command)
-        if result.cure and not self._handover:
+        if self._handover:
+            return Plan()
+        if result.cure:
             plan = result.cure.plan
             packages = Packages.of(snapshot)
             description = f"use {describe_changes(plan, 6)}, with which the command was seen to work"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rldoctor.base import probes
 from rldoctor.diagnose.collect.distributions import read_distributions
+from rldoctor.diagnose.trial.display import NoDisplayError
 from rldoctor.diagnose.trial.running import StandIn, run_trial
 from rldoctor.installers.pip import Pip
 from rldoctor.installers.unpacking import with_files_of
@@ -21,7 +22,7 @@ from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.recovery import files
 from rldoctor.repair.search.cloning import clone_environment
 from rldoctor.repair.search.errors import RefusedError, meaning_of
-from rldoctor.repair.search.native_packages import NativePackages
+from rldoctor.repair.search.native_packages import CondaChange, NativePackages
 
 
 class Scratch:
@@ -51,6 +52,7 @@ class Scratch:
         changes = [replace(change, conda_spec=None) for change in plan.changes]  # wheels stand in for conda's builds
         if changes == self._changes and plan.remedy.conda == self._conda_specs and not plan.remedy.delete:
             return
+        conda_change = self._native.conda_change(plan.remedy.conda) if plan.remedy.conda else None
         stray = tuple(map(self.redirected, plan.remedy.delete))
         plan = replace(plan, changes=changes, remedy=replace(plan.remedy, delete=stray))
         self._restore()
@@ -67,13 +69,13 @@ class Scratch:
         for path, staged in incoming.items():
             files.move(staged, path)
         self._changes = changes
-        if plan.remedy.conda:
-            self._take_on_condas_packages(plan.remedy.conda)
+        if conda_change:
+            self._take_on_condas_packages(conda_change)
+        self._conda_specs = plan.remedy.conda
         self.distributions = self._read()
 
-    def _take_on_condas_packages(self, specs: tuple[str, ...]) -> None:
+    def _take_on_condas_packages(self, change: CondaChange) -> None:
         """Link conda's packages in. They are not moved, since their files name the folder they were unpacked in."""
-        change = self._native.conda_change(specs)
         prefix = self.interpreter.prefix
         incoming = {os.path.join(prefix, path): source for path, source in change.incoming.items()}
         outgoing = [os.path.join(prefix, path) for path in change.outgoing]
@@ -81,7 +83,6 @@ class Scratch:
         for path, source in incoming.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             self._clone.linker.link(source, path)
-        self._conda_specs = specs
 
     def _make_way(self, outgoing: list[str], incoming: list[str]) -> None:
         """Remove what is to go or to be replaced, and note both lists for `_restore`."""
@@ -96,7 +97,10 @@ class Scratch:
         words = tuple(self._redirected_word(word, command.folder) for word in command.words)
         stand_in = StandIn(self._original, self._clone.renames)
         moved = replace(command, words=words, needs_display=command.needs_display or self._needs_display)
-        run = run_trial(moved, self.interpreter, self.distributions, variables, stand_in)
+        try:
+            run = run_trial(moved, self.interpreter, self.distributions, variables, stand_in)
+        except NoDisplayError as error:
+            raise RefusedError(str(error)) from error
         run.command = list(command.words)
         run.writes = [path.replace(self.interpreter.prefix, self._original.prefix) for path in run.writes]
         if run.failure:

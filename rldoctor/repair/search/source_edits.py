@@ -70,7 +70,7 @@ def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[
         before = earlier.get(path) or _source(path)
         if not path.endswith(".ipynb"):
             after = edit(before)
-        elif _is_run(path, failure):
+        elif _is_run(path, failure, folder):
             after = _in_notebook(before, edit)
         else:
             continue
@@ -79,12 +79,12 @@ def _edits_for(failure: Failure, folder: Path, earlier: dict[str, str]) -> dict[
     return changed
 
 
-def _is_run(notebook: str, failure: Failure) -> bool:
+def _is_run(notebook: str, failure: Failure, folder: Path) -> bool:
     """Return whether the failed command names this notebook.
 
     A module may be imported at any time, but another notebook is another program, which no trial has proved.
     """
-    return any(os.path.basename(word) == os.path.basename(notebook) for word in failure.command)
+    return any(os.path.normpath(folder / word) == notebook for word in failure.command)
 
 
 def _edit_for(failure: Failure) -> Callable[[str], str] | None:

@@ -184,3 +184,5 @@ def test_a_library_whose_framework_nothing_brings_is_an_error(stack):
     stack.add("keras", "2.3.1"), stack.add("theano", "1.0")
     assert resolved("keras", depth="index")["framework-missing"].severity == "error"
     assert "framework-missing" not in resolved("keras\ntheano", depth="index")
+    project = '[project]\nname = "a"\ndependencies = ["keras"]\noptional-dependencies.cpu = ["theano"]'
+    assert "framework-missing" not in resolved(project, "pyproject.toml", depth="index")

@@ -16,7 +16,9 @@ MYPY = False
 if MYPY:
     from typing import Any
 
-_INTERVAL, _MOST_STACKS, _MOST_SITES = 0.011, 1500, 16  # an odd interval keeps out of step with the program's own
+# Each sample costs the run time. A short run needs many a second, and a long one does not, so the interval grows.
+_FIRST_INTERVAL, _INTERVAL_GROWTH, _LAST_INTERVAL = 0.011, 0.0002, 0.053  # odd, to keep out of step with the program
+_MOST_STACKS, _MOST_SITES = 1500, 16
 _USUAL_SWITCH_INTERVAL, _QUICK_SWITCH_INTERVAL = 0.005, 0.0001
 _DEEPEST_STACK = 60
 _FRAMEWORKS = ("/torch/", "/jax/", "/jaxlib/", "/tensorflow/", "/keras/", "/tf_keras/", "/flax/", "/optax/", "/haiku/")
@@ -83,8 +85,10 @@ def _sample() -> None:
     last = began = _now()
     timed_before = _timed_seconds()
     given_to_steps = given_to_the_rest = 0.0
+    interval = _FIRST_INTERVAL
     while not record.facts["ended"]:
-        _sleep(_INTERVAL)
+        _sleep(interval)
+        interval = min(interval + _INTERVAL_GROWTH, _LAST_INTERVAL)
         frames = sys._current_frames()
         kind, stack = _stack_of(frames.pop(_state["thread"], None))
         _choose_switch_interval(frames)
