@@ -4,7 +4,6 @@ import contextlib
 import os
 import subprocess
 import sys
-import tempfile
 
 import psutil
 
@@ -32,17 +31,9 @@ def ray_cluster(*nodes):
     node.
     """
     command = [sys.executable, "-c", _SCRIPT, repr(nodes)]
-    # In Ray's usual folder, the address of this cluster would be left for the next `ray.init()` to find.
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={**os.environ, **LOOPBACK, "RAY_TMPDIR": folder},
-        ) as process,
-    ):
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env={**os.environ, **LOOPBACK}
+    ) as process:
 
         def kill_node():
             print(file=process.stdin, flush=True)

@@ -13,6 +13,7 @@ from rldoctor.model.findings import Finding, Fix, Remedy, advice, repair
 from rldoctor.model.snapshot import FRAMEWORKS, Probe
 from rldoctor.readers.failures import narrative
 from rldoctor.readers.failures.incidents import Incident, find_incidents
+from rldoctor.readers.failures.providers import optional_providers
 from rldoctor.readers.failures.python_version import wanted_python
 from rldoctor.registry.rules import Case, Layer, Role, rule
 
@@ -93,6 +94,10 @@ def _cause_for_program(incident: Incident, known: Finding | None, case: Case) ->
         sentences.append(f"The program also uses {listed(map(case.named, others))}.")
     if known:
         sentences.append(known.cause)
+    if case.snapshot.run and not blame.absence:
+        missed = optional_providers(case.snapshot.run.missed_imports, blame.failure, case.packages)
+        if missed:
+            sentences.append(f"Before that, it looked for the optional {listed(missed)}, and did without.")
     if _was_unpickling(incident):
         sentences.append("It was loading a pickled file, which names classes as they were when it was saved.")
     return _paragraph(sentences)

@@ -54,7 +54,7 @@ def optional_providers(modules: Iterable[str], failure: Failure, packages: Packa
     for module in modules:
         for need in optional:
             name = normalised(need.name)
-            if not need.url and not packages.find(name) and may_provide(name, module):
+            if "." not in module and not need.url and not packages.find(name) and may_provide(name, module):
                 providers.setdefault(name, bare(need))
     return list(providers.values())
 

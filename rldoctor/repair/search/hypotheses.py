@@ -63,9 +63,8 @@ class Hypotheses:
             return
         signatures = [match.signature for match in recognise(blame.failure) if not match.signature.guess]
         in_use = {*self._trial.imported, *blame.failure.distributions}  # the failure may have cut an import short
-        for readers in (blame.failure.distributions, in_use):  # what a failing package reads is the likeliest
-            for signature in signatures:
-                yield from self._settings(variables.prescribed_by(signature, readers, self._prefix))
+        for signature in signatures:
+            yield from self._settings(variables.prescribed_by(signature, in_use, self._prefix))
         yield from self._settings(variables.named_by_the_error(blame.failure))
         if self._trial.run and self._trial.run.outcome == "stalled":
             yield from self._settings(variables.for_a_stalled_worker(blame.failure))
@@ -143,8 +142,7 @@ class Hypotheses:
     def _missed_options(self) -> Iterator[Hypothesis]:
         """Yield ideas that add an optional package which a failing one looked for, and did without."""
         missed = self._trial.run.missed_imports if self._trial.run else []
-        whole = [module for module in reversed(missed) if "." not in module]
-        providers = optional_providers(whole, self._blame.failure, self._packages)
+        providers = optional_providers(reversed(missed), self._blame.failure, self._packages)
         for requirement in providers[:_MOST_OPTIONS]:
             move = from_remedy(Remedy(require=(requirement,)))
             yield Hypothesis(f"the optional {requirement}", partial(self._then, move), on_evidence=False)

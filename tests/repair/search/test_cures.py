@@ -129,6 +129,7 @@ def test_an_optional_package_that_the_failing_one_did_without_is_tried(env, inde
     write_script("import film\nfilm.write()\n")
     document = with_run("fix", env.install("film"), "--static")
     assert [trial["changes"] for trial in document["search"]["trials"]] == [{}, {"encoder": "1.0"}]
+    assert "looked for the optional encoder," in document["findings"][0]["cause"]
 
 
 def test_a_part_that_a_library_swallowed_the_lack_of_is_brought_back(env, index):
