@@ -96,7 +96,7 @@ def test_the_readmes_commands_run(env, tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout_it_checks_repairs_itself_and_benches(tmp_path, source):
     copy = tmp_path / "copy"
     subprocess.run(

@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 
 import psutil
 
@@ -31,9 +32,17 @@ def ray_cluster(*nodes):
     node.
     """
     command = [sys.executable, "-c", _SCRIPT, repr(nodes)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env={**os.environ, **LOOPBACK}
-    ) as process:
+    # In Ray's usual folder, the address of this cluster would be left for the next `ray.init()` to find.
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, **LOOPBACK, "RAY_TMPDIR": folder},
+        ) as process,
+    ):
 
         def kill_node():
             print(file=process.stdin, flush=True)

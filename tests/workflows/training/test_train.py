@@ -106,6 +106,7 @@ def test_sigterm_saves_first(tmp_path):
 
 
 @linux_only
+@pytest.mark.slow
 def test_sigterm_saves_first_on_ray_too(tmp_path):
     with ray_cluster() as (address, _):
         assert_sigterm_saves_first(tmp_path, "--envs=2", "--ray", address)
