@@ -63,8 +63,11 @@ class Hypotheses:
             return
         signatures = [match.signature for match in recognise(blame.failure) if not match.signature.guess]
         in_use = {*self._trial.imported, *blame.failure.distributions}  # the failure may have cut an import short
+        prescribed: list[Remedy] = []
         for signature in signatures:
-            yield from self._settings(variables.prescribed_by(signature, in_use, self._prefix))
+            prescribed += variables.prescribed_by(signature, in_use, self._prefix)
+        # A variable can be saved for the user, while a display is theirs to give at every run.
+        yield from self._settings(sorted(prescribed, key=lambda remedy: remedy.virtual_display))
         yield from self._settings(variables.named_by_the_error(blame.failure))
         if self._trial.run and self._trial.run.outcome == "stalled":
             yield from self._settings(variables.for_a_stalled_worker(blame.failure))
