@@ -31,7 +31,7 @@ from rldoctor.workflows.setup.proof import FirstRun, Proof, first_run, prove
 from rldoctor.workflows.setup.python_choice import better_pythons
 from rldoctor.workflows.setup.recipes import read_recipe
 from rldoctor.workflows.setup.releases import choose_releases
-from rldoctor.workflows.setup.repositories import at_commit_of, names_revision
+from rldoctor.workflows.setup.repositories import at_commit_of, day_of_last_commit, names_revision
 from rldoctor.workflows.setup.request import Request
 from rldoctor.workflows.setup.solution import Solution
 from rldoctor.workflows.setup.undeclared import find_held_back
@@ -113,12 +113,14 @@ class Construction:
         self._begin("looking up commits", f" of {day}")
         needs.declared = [at_commit_of(need, day) for need in needs.declared]
         needs.inferred = [at_commit_of(need, day) for need in needs.inferred]
+        # A sister repository goes on changing for as long as the project does, if only in its README.
+        last_day = steering.day or day_of_last_commit(self._plan.project.folder) or day
         added = []
         for need in steering.added:
             if names_revision(need):
                 added.append(need)
             else:
-                added.append(at_commit_of(need, day))
+                added.append(at_commit_of(need, last_day))
         self._plan = replace(self._plan, steering=replace(steering, added=tuple(added)))
 
     def _build_and_run(self) -> tuple[Built, FirstRun]:
