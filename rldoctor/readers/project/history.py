@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 from rldoctor.base.system import processes
@@ -24,6 +25,11 @@ def last_worked_on(folder: Path, dependency_files: Sequence[str]) -> str | None:
     if dependency_files:
         days += [day for day, _ in _commits(folder, dependency_files)]
     return max(days, default=None)
+
+
+def day_of_last_commit(folder: Path) -> date | None:
+    day = _git(folder, ["log", "-1", "--no-show-signature", "--date=short", "--format=%cd"]).strip()
+    return date.fromisoformat(day) if day else None
 
 
 def is_shallow(folder: Path) -> bool:

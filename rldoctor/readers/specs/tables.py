@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rldoctor.model.findings import Location
-from rldoctor.model.requirements import normalised
+from rldoctor.model.requirements import in_brackets, normalised
 from rldoctor.readers.specs.model import Pin
 from rldoctor.readers.specs.sources import source_pin
 
@@ -35,9 +35,7 @@ def as_entry(value: str | Table) -> Table:
 
 def bracketed_extras(entry: Table) -> str:
     """Returns an entry's extras as a requirement writes them, such as `[atari,box2d]`, or "" if it has none."""
-    if not entry.get("extras"):
-        return ""
-    return f"[{','.join(entry['extras'])}]"
+    return in_brackets(entry.get("extras") or ())
 
 
 def located_pin(name: str, entry: Table, where: Location) -> Pin | None:

@@ -56,7 +56,7 @@ def _familiar_first(names: Collection[str], packages: Packages) -> list[str]:
 
 
 def _was_importing(blame: Blame) -> bool:
-    """Return whether the user's last line that ran was an import, and it raised. A crash can have any cause."""
+    """Return whether the user's last line that ran was an import, and it failed there."""
     own_lines = [frame.code for frame in blame.failure.frames if frame.origin == "user"]
     return bool(blame.failure.exception and own_lines and own_lines[-1].startswith(("import ", "from ")))
 

@@ -14,7 +14,7 @@ from rldoctor.matrices.lookup import family
 from rldoctor.model.failure import Command, Failure, Run
 from rldoctor.model.findings import Finding
 from rldoctor.model.project import Need
-from rldoctor.model.requirements import allows, is_cuda_part, normalised, parsed, public
+from rldoctor.model.requirements import allows, in_brackets, is_cuda_part, normalised, parsed, public
 from rldoctor.model.snapshot import FRAMEWORKS, Snapshot
 from rldoctor.repair.plan import Change, Plan
 from rldoctor.repair.search.errors import OutOfBoundsError, OutOfTimeError, RefusedError, SearchStoppedError
@@ -68,7 +68,7 @@ def describe_changes(plan: Plan, most: int = 4) -> str:
     for text in plan.remedy.require:
         need = parsed(text)
         if need and need.extras:
-            extras.append(f"{need.name}[{','.join(sorted(need.extras))}]")
+            extras.append(need.name + in_brackets(need.extras))
         if need and need.specifier:
             bounded.add(normalised(need.name))
 

@@ -19,6 +19,7 @@ from rldoctor.model.packages import Packages
 from rldoctor.model.project import Need
 from rldoctor.model.report import Report
 from rldoctor.readers.interpreter import describe, find_python
+from rldoctor.readers.project.history import day_of_last_commit
 from rldoctor.repair.session import Dialogue
 from rldoctor.workflows.setup import description, own_code
 from rldoctor.workflows.setup.builder import Builder, Built
@@ -31,7 +32,7 @@ from rldoctor.workflows.setup.proof import FirstRun, Proof, first_run, prove
 from rldoctor.workflows.setup.python_choice import better_pythons
 from rldoctor.workflows.setup.recipes import read_recipe
 from rldoctor.workflows.setup.releases import choose_releases
-from rldoctor.workflows.setup.repositories import at_commit_of, day_of_last_commit, names_revision
+from rldoctor.workflows.setup.repositories import at_commit_of, names_revision
 from rldoctor.workflows.setup.request import Request
 from rldoctor.workflows.setup.solution import Solution
 from rldoctor.workflows.setup.undeclared import find_held_back
@@ -114,7 +115,7 @@ class Construction:
         needs.declared = [at_commit_of(need, day) for need in needs.declared]
         needs.inferred = [at_commit_of(need, day) for need in needs.inferred]
         # A sister repository goes on changing for as long as the project does, if only in its README.
-        last_day = steering.day or day_of_last_commit(self._plan.project.folder) or day
+        last_day = steering.day or day_of_last_commit(Path(self._plan.project.folder)) or day
         added = []
         for need in steering.added:
             if names_revision(need):

@@ -21,9 +21,15 @@ _SECONDS = 180
 
 def first_wheel_from(name: str, version: str, python: str, sources: Sources) -> str | None:
     """Give the earliest release, from that version on, that has a wheel for the Python of this minor release."""
-    query = Query([f"{name}>={public(version)}"], pick="lowest", wheels_only=[EVERY_PACKAGE], with_dependencies=False)
+    query = Query(
+        [f"{name}>={public(version)}"],
+        pick="lowest",
+        wheels_only=[EVERY_PACKAGE],
+        with_dependencies=False,
+        sources=sources,
+    )
     try:
-        return resolve(replace(query, sources=sources), Target(version=f"{python}.12")).versions.get(name)
+        return resolve(query, Target(version=f"{python}.12")).versions.get(name)
     except ConflictError:
         return None
 

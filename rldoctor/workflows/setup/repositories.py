@@ -32,11 +32,6 @@ def at_commit_of(need: Need, day: date) -> Need:
     return replace(need, source=f"git+{source['address']}@{commit}{source['fragment'] or ''}")
 
 
-def day_of_last_commit(folder: str) -> date | None:
-    day = _git("-C", folder, "log", "-1", "--no-show-signature", "--date=short", "--format=%cd")
-    return date.fromisoformat(day) if day else None
-
-
 def names_revision(need: Need) -> bool:
     source = _SOURCE.fullmatch(need.source)
     return bool(source and source["revision"])
