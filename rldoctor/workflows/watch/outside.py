@@ -14,7 +14,8 @@ from rldoctor.base.text.reading import peek
 from rldoctor.base.text.wording import last_line
 from rldoctor.diagnose.trial.records import Place
 from rldoctor.model.findings import Finding, advice
-from rldoctor.workflows.watch.profile import SHARES, Profile, Sample, as_shares, slowest_lines
+from rldoctor.workflows.watch.profile import SHARES, Profile, as_shares, slowest_lines
+from rldoctor.workflows.watch.samples import Sample
 
 _FRAME = re.compile(r"(\S+) \((.+):(\d+)\)")
 # The first pattern that a stack fits names its share. Each is about a frame, written as FUNCTION (FILE:LINE).

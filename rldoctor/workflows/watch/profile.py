@@ -1,26 +1,19 @@
 """Where a run's time went, from what its observers wrote down."""
 
-import ast
 import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from rldoctor.base.text.reading import peek
 from rldoctor.diagnose.trial.records import Place, Record, Records, Stack
+from rldoctor.workflows.watch.samples import Sample, find_forks, share_of
 
 SHARES = ("environment", "rendering", "acting", "learning", "compiling", "other")
 _LIBRARY_FILE = re.compile(r"[/\\](lib[/\\]python\d\.\d+|Lib|\w+-packages)[/\\]|^<")
 _WAITS_FOR_THE_GPU = re.compile(r"\.(item|cpu|numpy|tolist|synchronize|block_until_ready)\(|device_get\(")
 _MOST_LINES = 8
-
-
-class Sample(NamedTuple):
-    kind: str  # environment, compiling, gradient, network, waiting or plain
-    stack: Stack  # without the frameworks' own frames
-    seconds: float
 
 
 class Line(NamedTuple):
@@ -194,7 +187,7 @@ def _divided(record: Record, samples: list[Sample], *, without_waits: bool) -> d
     }
     between = max(record.profile["seconds"] - sum(exact.values()), 0.0)
     step_sites = [_stack(record, numbers) for numbers in record.profile["step_sites"]]
-    forks = _forks(samples, step_sites)
+    forks = find_forks(samples, step_sites)
     others = [sample for sample in samples if sample.kind != "environment"]
     sampled = sum(sample.seconds for sample in others)
     seconds = {**dict.fromkeys(SHARES, 0.0), **exact}
@@ -202,78 +195,5 @@ def _divided(record: Record, samples: list[Sample], *, without_waits: bool) -> d
         seconds["other"] = between
     for sample in others:
         if not (without_waits and sample.kind == "waiting"):
-            seconds[_share_of(sample, forks)] += between * sample.seconds / sampled
+            seconds[share_of(sample, forks)] += between * sample.seconds / sampled
     return seconds
-
-
-class _Fork(NamedTuple):
-    """The function in which the way to an update parts from the way to a step, and the line that each takes."""
-
-    depth: int
-    update: Place
-    step_line: int
-
-
-def _forks(samples: list[Sample], step_sites: list[Stack]) -> set[_Fork]:
-    """Return the forks between every update that was sampled and every place that takes a step."""
-    updates = {tuple(sample.stack) for sample in samples if sample.kind == "gradient"}
-    forks = set()
-    for update in updates:
-        for step in step_sites or [[]]:
-            fork = _fork(list(update), step)
-            if fork:
-                forks.add(fork)
-    return forks
-
-
-def _fork(update: Stack, step: Stack) -> _Fork | None:
-    if not update:
-        return None
-    if not step:  # this process only learns, so all that its updating function does is learning
-        return _Fork(len(update) - 1, update[-1], 0)
-    for depth, (to_update, to_step) in enumerate(zip(update, step, strict=False)):
-        if to_update != to_step:
-            is_one_function = (to_update.file, to_update.function) == (to_step.file, to_step.function)
-            return _Fork(depth, to_update, to_step.line if is_one_function else 0)
-    return None
-
-
-def _share_of(sample: Sample, forks: set[_Fork]) -> str:
-    if sample.kind == "compiling":
-        return "compiling"
-    if sample.kind == "gradient" or any(_is_on_the_way_to_an_update(sample, fork) for fork in forks):
-        return "learning"
-    if sample.kind == "network":
-        return "acting"
-    return "other"
-
-
-def _is_on_the_way_to_an_update(sample: Sample, fork: _Fork) -> bool:
-    """Say whether a sample belongs to the update.
-
-    It does if it is in the call or the block that makes the update and no step, or at a network between the two.
-    """
-    if len(sample.stack) <= fork.depth:
-        return False
-    place = sample.stack[fork.depth]
-    update = fork.update
-    if (place.file, place.function) != (update.file, update.function):
-        return False
-    if place.line in _lines_around(update.file, update.line, fork.step_line):
-        return True
-    return sample.kind == "network" and fork.step_line < place.line <= update.line
-
-
-@lru_cache(maxsize=256)
-def _lines_around(file: str, line: int, other_line: int) -> range:
-    """Give the lines of the outermost statement that holds one line and not the other."""
-    try:
-        tree = ast.parse(peek(file))
-    except (SyntaxError, ValueError, RecursionError):
-        return range(line, line + 1)
-    for node in ast.walk(tree):  # outer nodes come first
-        if isinstance(node, ast.stmt) and not isinstance(node, ast.ClassDef):
-            lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-            if line in lines and other_line not in lines:
-                return lines
-    return range(line, line + 1)

@@ -101,6 +101,53 @@ def test_the_users_slowest_line_comes_first():
     assert (profile["bottleneck"], Path(slowest["file"]).name, slowest["line"]) == ("other", "train.py", 6)
 
 
+def test_an_agent_that_learns_and_acts_in_one_call_has_both_shares():
+    shares = watched("""
+        import time, torch
+        from world import World
+
+        class Agent:
+            def __init__(self):
+                self.weight = torch.ones(1, requires_grad=True)
+                self.weight.register_hook(lambda gradient: time.sleep(0.01))
+
+            def step(self):
+                self.learn()
+                values = time.sleep(0.02)
+                self.action = int(values is None)
+                return self.action
+
+            def learn(self):
+                time.sleep(0.01)
+                self.weight.sum().backward()
+
+        world, agent, action = World(), Agent(), 0
+        for _ in range(70):
+            world.step(action)
+            action = agent.step()
+    """)["profile"]["shares"]
+    assert shares["acting"] > 0.25
+    assert shares["learning"] > 0.25
+
+
+def test_the_wait_for_an_update_that_jax_runs_in_the_background_is_learning():
+    profile = watched("""
+        import jax, numpy, time
+        from world import World
+        jax.config.update("jax_check_tracer_leaks", True)
+        learn = jax.jit(jax.grad(lambda weights: jax.numpy.tanh(weights @ weights @ weights).sum()))
+        act = jax.jit(lambda weights: weights[0].argmax())
+        world, weights = World(), jax.numpy.ones((500, 500))
+        jax.vmap(learn)(weights[None, :2, :2])
+        numpy.asarray(act(learn(weights)))
+        end = time.monotonic() + 2
+        while time.monotonic() < end:
+            world.step(numpy.asarray(act(weights)))
+            weights = learn(weights)
+    """)["profile"]
+    assert profile["shares"]["learning"] > 0.6
+
+
 def test_tensorflow_that_traces_again_and_again_is_named():
     document = watched("""
         import tensorflow as tf

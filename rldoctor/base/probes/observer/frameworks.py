@@ -11,6 +11,7 @@ if MYPY:
     from typing import Any, Callable
 
 _LEARNS = "_rldoctor_learns"  # set on a compiled function that took a gradient while it was traced
+_SMALLEST_RESULT = "_rldoctor_smallest_result"
 _TENSORFLOW_FUNCTIONS = (
     "tensorflow.python.eager.polymorphic_function.polymorphic_function",
     "tensorflow.python.eager.def_function",  # before 2.11
@@ -20,6 +21,7 @@ _COMPILERS = {
     "tensorflow.python.framework.func_graph": "func_graph_from_py_func",
     "torch._dynamo.convert_frame": "_compile",
 }
+_last_update = []  # type: list[Any]
 
 
 def count_updates() -> None:
@@ -161,6 +163,8 @@ class _Jitted:
                 vars(inside.compiled_function)[_LEARNS] = True
             return self._rldoctor_function(*arguments, **keywords)
         result = _call_compiled(self, self._rldoctor_function, arguments, keywords)
+        if _LEARNS in vars(self):
+            _keep_a_sign_of_the_update(self, result)
         if counts.device is None or (counts.device == "cpu" and counts.compiled_calls % 64 == 0):
             _note_jax_device(result)
         return result
@@ -210,6 +214,29 @@ def _giving_counted_functions(transform: "Callable[..., Any]") -> "Callable[...,
         return result
 
     return looking_like(transform, counted_transform)  # type: ignore[no-any-return]
+
+
+def _keep_a_sign_of_the_update(function: _Jitted, result: "Any") -> None:
+    """Keep one array of the result, by which to tell when the update ends. The smallest costs the run no memory."""
+    jax = sys.modules["jax"]
+    try:
+        arrays = jax.tree_util.tree_leaves(result)
+        if _SMALLEST_RESULT not in vars(function):
+            sizes = [array.size for array in arrays]
+            vars(function)[_SMALLEST_RESULT] = sizes.index(min(sizes))
+        smallest = arrays[vars(function)[_SMALLEST_RESULT]]
+        if not isinstance(smallest, jax.core.Tracer):  # JAX counts a tracer that is kept as a leak
+            _last_update[:] = [smallest]
+    except Exception:  # the result holds no array
+        return
+
+
+def is_updating() -> bool:
+    """JAX returns from an update before it is done, and the program waits for it on whichever line next needs it."""
+    try:
+        return not _last_update[0].is_ready()
+    except Exception:  # there was no update, or the array was given away to a later call
+        return False
 
 
 def _note_jax_device(result: "Any") -> None:

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from . import record, tally
+from . import frameworks, record, tally
 from .tally import counts
 
 MYPY = False
@@ -33,8 +33,8 @@ _COMPILING = (
 _GRADIENTS = ("/torch/autograd/__init__.py", "/torch/optim/", "/tensorflow/python/eager/backprop.py", "/optimizers/")
 _WAITING = ("/threading.py", "/selectors.py", "/queue.py", "/multiprocessing/connection.py", "/ray/_private/worker.py")
 # From the weakest sign to the strongest. The strongest on a stack names its sample.
-_PLAIN, _WAITS, _NETWORK, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(7)
-_KINDS = ("plain", "waiting", "network", "gradient", "compiling", "environment", "environment")
+_PLAIN, _WAITS, _NETWORK, _UPDATING, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(8)
+_KINDS = ("plain", "waiting", "network", "updating", "gradient", "compiling", "environment", "environment")
 _OURS = {"counted_step": _STEPS, "uncounted_reset": _STEPS, "timed_render": _DRAWS, "counted_update": _GRADIENT}
 # Taken now, before gevent or a test can replace them.
 _sleep, _now, _start_thread, _thread_id = time.sleep, time.perf_counter, _thread.start_new_thread, _thread.get_ident
@@ -93,6 +93,8 @@ def _sample() -> None:
         kind, stack = _stack_of(frames.pop(_state["thread"], None))
         _choose_switch_interval(frames)
         del frames  # they must not keep the program's objects alive
+        if kind < _UPDATING and frameworks.is_updating():
+            kind = _UPDATING
         now = _now()
         if kind == _COMPILES:
             _state["last_compiled"] = now
