@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 
 from rldoctor.base.system.folders import ACTIVE_JOURNAL, journal_folder, names_in
 from rldoctor.diagnose.collect import built_against, cuda_libraries, integrity
@@ -31,9 +32,7 @@ def take_snapshot(
     python: str, *, live: bool, driver: Driver | None = None, variables: Mapping[str, str] = os.environ
 ) -> Snapshot:
     """Examine the environment of that Python. `driver` and `variables` are used in place of this machine's."""
-    answers: list[Driver] = []
-    asking = threading.Thread(target=lambda: answers.append(driver or read_driver()), daemon=True)
-    asking.start()
+    answer = _ask_meanwhile(driver)
     snapshot = Snapshot(describe(python), live, read_variables(variables))
     snapshot.unfinished_repair = os.path.exists(journal_folder(python) / ACTIVE_JOURNAL)
     snapshot.saved_variables = saved_variables(snapshot.interpreter)
@@ -42,8 +41,7 @@ def take_snapshot(
         with _gap(snapshot, "the machine"):
             snapshot.host = read_host(snapshot.interpreter)
         _read_environment(snapshot)
-    asking.join()
-    snapshot.driver = answers[0]
+    snapshot.driver = answer.result()
     if _may_need_compiling(snapshot):
         from rldoctor.diagnose.collect.toolchain import read_toolchain
 
@@ -64,6 +62,20 @@ def _gap(snapshot: Snapshot, what: str) -> Iterator[None]:
         yield
     except (OSError, MalformedError) as error:
         snapshot.gaps.append(f"{what} could not be read: {error}")
+
+
+def _ask_meanwhile(given: Driver | None) -> Future[Driver]:
+    """Ask the driver on a daemon thread, where an executor's would keep Ctrl-C waiting for a driver that hangs."""
+    answer: Future[Driver] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(given or read_driver())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return answer
 
 
 def _read_environment(snapshot: Snapshot) -> None:

@@ -150,8 +150,9 @@ def _library_failure(incident: Incident, probe: Probe, case: Case) -> Finding:
     failing = in_traceback[0] if in_traceback else probe.distribution
     inside = f" in {case.named(failing)}" if failing != probe.distribution else ""
     title = f"{case.named(probe.distribution)} {verb}"
+    first_line = probe.error.partition("\n")[0]
     sentences = [
-        f"{incident.action} {verb}{inside}: {probe.error.splitlines()[0][:300]}",
+        f"{incident.action} {verb}{inside}: {first_line[:300]}",
         _stands_on(failing, case),
     ]
     if known:

@@ -157,8 +157,8 @@ class _Stage:
                 source = keys.get("source") or keys.get("src", ".")
                 target = keys.get("target") or keys.get("dst", ".")
                 self._copies.append(Copy(source, self._absolute(target)))
-        for environment in re.findall(r"(?:venv|virtualenv) +([\w/.]\S*)", instruction.text):
-            self._environments.append(self._absolute(environment))
+        for environment in re.findall(r"(?:venv|virtualenv) +[\"']?([\w/.$][^\s\"']*)", instruction.text):
+            self._environments.append(self._absolute(expanded(environment, shell.variables)))
         if words := instruction.exec_form:
             shell.execute(ShellCommand([Word(word, instruction.line) for word in words]), str(self._path))
         else:

@@ -195,5 +195,5 @@ def _divided(record: Record, samples: list[Sample], *, without_waits: bool) -> d
         seconds["other"] = between
     for sample in others:
         if not (without_waits and sample.kind == "waiting"):
-            seconds[share_of(sample, forks)] += between * sample.seconds / sampled
+            seconds[share_of(sample, forks, step_sites)] += between * sample.seconds / sampled
     return seconds

@@ -33,7 +33,7 @@ def find_forks(samples: list[Sample], step_sites: list[Stack]) -> set[Fork]:
     return forks
 
 
-def share_of(sample: Sample, forks: set[Fork]) -> str:
+def share_of(sample: Sample, forks: set[Fork], step_sites: list[Stack]) -> str:
     if sample.kind == "compiling":
         return "compiling"
     if sample.kind in ("gradient", "updating"):
@@ -42,7 +42,8 @@ def share_of(sample: Sample, forks: set[Fork]) -> str:
         return "acting"
     if any(_is_on_the_way_to_an_update(sample, fork) for fork in forks):
         return "learning"
-    if sample.kind == "network":
+    # A step's own line works out its argument, as in `step(action.cpu().numpy())`, where a GPU is waited for.
+    if sample.kind == "network" or sample.stack in step_sites:
         return "acting"
     return "other"
 

@@ -65,6 +65,7 @@ def test_conda_and_system_packages():
         ("RUN --mount=type=bind,source=r.txt,target=/r \\\n  pip install -r /r", ["ray"]),
         ('RUN ["/bin/bash", "-c", "pip install a"]', ["a"]),
         ("RUN bash <<EOF\npip install a\nEOF\nRUN pip install b", ["a", "b"]),
+        ('ENV V=/v\nRUN python -m venv "$V" && $V/bin/pip install a\nFROM python:3.11\nCOPY --from=0 /v /v', ["a"]),
         ("RUN python -m venv /v && /v/bin/pip install a\nFROM python:3.11-slim\nCOPY --from=0 /v /v", ["a"]),
         ("RUN pip install a\nFROM nginx\nCOPY --from=0 /site /www", []),
     ],

@@ -130,6 +130,45 @@ def test_an_agent_that_learns_and_acts_in_one_call_has_both_shares():
     assert shares["learning"] > 0.25
 
 
+def test_the_wait_for_a_learner_thread_is_learning():
+    profile = watched("""
+        import time, torch
+        from concurrent.futures import ThreadPoolExecutor
+        from world import World
+        weight = torch.ones(1, requires_grad=True)
+        weight.register_hook(lambda gradient: time.sleep(0.01))
+
+        def learn():
+            time.sleep(0.01)
+            weight.sum().backward()
+
+        world, learner = World(), ThreadPoolExecutor(1)
+        for _ in range(80):
+            world.step(0)
+            learner.submit(learn).result()
+    """)["profile"]
+    assert profile["shares"]["learning"] > 0.7
+
+
+def test_steps_taken_in_two_halves_are_counted_once():
+    profile = watched("""
+        import gymnasium, numpy
+
+        class Worlds(gymnasium.vector.VectorEnv):
+            def recv(self):
+                return (numpy.zeros(4),) * 4 + ({},)
+
+            def step(self, actions):
+                return self.recv()
+
+        worlds = Worlds()
+        for _ in range(10):
+            worlds.recv()
+            worlds.step(None)
+    """)["profile"]
+    assert profile["steps"] == 80
+
+
 def test_the_wait_for_an_update_that_jax_runs_in_the_background_is_learning():
     profile = watched("""
         import jax, numpy, time

@@ -20,7 +20,10 @@ _BASES = {
     "stable_baselines.common.vec_env.base_vec_env": ["VecEnv"],
     "baselines.common.vec_env.vec_env": ["VecEnv"],
     "dopamine.discrete_domains.atari_lib": ["AtariPreprocessing"],  # it skips frames, and is no gym.Wrapper
+    "rldoctor_trainer.envs.base": ["Simulator"],
 }
+# A vector environment can be stepped in two halves, so that the program works meanwhile. These give the result.
+_SECOND_HALVES = ("step_wait", "recv")
 
 
 def count_steps() -> None:
@@ -35,7 +38,10 @@ def _observe_module(module: "Any") -> None:
 
 
 def _observe_class(environment: "Any") -> None:
-    for name, wrap in (("step", _counted), ("reset", _uncounted), ("render", _timed)):
+    wrappers = {"step": _counted, "reset": _uncounted, "render": _timed}
+    if any(base.__name__ in ("VectorEnv", "VecEnv") for base in environment.__mro__):
+        wrappers.update(dict.fromkeys(_SECOND_HALVES, _counted))
+    for name, wrap in wrappers.items():
         for owner in environment.__mro__:  # a mixin that is no environment may bring the method
             method = vars(owner).get(name)
             if method is None:

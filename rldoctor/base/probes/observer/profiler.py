@@ -16,6 +16,8 @@ MYPY = False
 if MYPY:
     from typing import Any
 
+    Stack = tuple[tuple[str, int, str], ...]
+
 # Each sample costs the run time. A short run needs many a second, and a long one does not, so the interval grows.
 _FIRST_INTERVAL, _INTERVAL_GROWTH, _LAST_INTERVAL = 0.011, 0.0002, 0.053  # odd, to keep out of step with the program
 _MOST_STACKS, _MOST_SITES = 1500, 16
@@ -31,7 +33,15 @@ _COMPILING = (
     "/numba/core/compiler",
 )
 _GRADIENTS = ("/torch/autograd/__init__.py", "/torch/optim/", "/tensorflow/python/eager/backprop.py", "/optimizers/")
-_WAITING = ("/threading.py", "/selectors.py", "/queue.py", "/multiprocessing/connection.py", "/ray/_private/worker.py")
+_WAITING = (
+    "/threading.py",
+    "/selectors.py",
+    "/queue.py",
+    "/concurrent/futures/_base.py",
+    "/concurrent/futures/thread.py",
+    "/multiprocessing/connection.py",
+    "/ray/_private/worker.py",
+)
 # From the weakest sign to the strongest. The strongest on a stack names its sample.
 _PLAIN, _WAITS, _NETWORK, _UPDATING, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(8)
 _KINDS = ("plain", "waiting", "network", "updating", "gradient", "compiling", "environment", "environment")
@@ -91,6 +101,9 @@ def _sample() -> None:
         interval = min(interval + _INTERVAL_GROWTH, _LAST_INTERVAL)
         frames = sys._current_frames()
         kind, stack = _stack_of(frames.pop(_state["thread"], None))
+        del frames[_thread_id()]
+        if kind == _WAITS:
+            kind, stack = _work_of_a_learner_thread(frames) or (kind, stack)
         _choose_switch_interval(frames)
         del frames  # they must not keep the program's objects alive
         if kind < _UPDATING and frameworks.is_updating():
@@ -108,11 +121,25 @@ def _sample() -> None:
         last = now
 
 
+def _work_of_a_learner_thread(other_frames: "dict[int, Any]") -> "tuple[int, Stack] | None":
+    """While the stepping thread waits, the time goes to what a thread that takes gradients is doing."""
+    learners = _state.setdefault("learner_threads", set())
+    learners.intersection_update(other_frames)  # the number of a thread that ended is given to another
+    works = []
+    for thread, frame in other_frames.items():
+        kind, stack = _stack_of(frame)
+        if kind == _GRADIENT:
+            learners.add(thread)
+        if thread in learners and stack and kind < _DRAWS:  # a pool's idle thread has no frame of the program's
+            works.append((kind, stack))
+    return max(works, default=None)
+
+
 def _timed_seconds() -> float:
     return counts.environment_seconds - counts.rendering_in_steps_seconds + counts.rendering_seconds
 
 
-def _add(kind: int, stack: "tuple[tuple[str, int, str], ...]", seconds: float) -> float:
+def _add(kind: int, stack: "Stack", seconds: float) -> float:
     if seconds <= 0:
         return 0.0
     samples, key = _state["samples"], (kind, stack)
@@ -124,7 +151,6 @@ def _add(kind: int, stack: "tuple[tuple[str, int, str], ...]", seconds: float) -
 
 def _choose_switch_interval(other_frames: "dict[int, Any]") -> None:
     """A short interval costs nothing while one thread works. Where several do, it would slow them, so it is undone."""
-    other_frames.pop(_thread_id(), None)
     positions = {thread: (id(frame.f_code), frame.f_lasti) for thread, frame in other_frames.items()}
     others_rest = positions == _state.get("positions")
     _state["positions"] = positions
@@ -132,7 +158,7 @@ def _choose_switch_interval(other_frames: "dict[int, Any]") -> None:
         sys.setswitchinterval(_QUICK_SWITCH_INTERVAL if others_rest else _USUAL_SWITCH_INTERVAL)
 
 
-def _stack_of(frame: "Any") -> "tuple[int, tuple[tuple[str, int, str], ...]]":
+def _stack_of(frame: "Any") -> "tuple[int, Stack]":
     """Give what the stack is doing, and its frames outside the frameworks from the outermost to the innermost."""
     strongest, stack = _PLAIN, []
     while frame is not None:
