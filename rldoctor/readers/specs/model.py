@@ -104,6 +104,7 @@ class Spec:
     image: Image | None = None
     services: list[Service] = field(default_factory=list)
     unread: list[tuple[Location, str]] = field(default_factory=list)
+    unread_extras: dict[str, list[tuple[Location, str]]] = field(default_factory=dict)  # they matter only if asked for
     refused: list[Location] = field(default_factory=list)  # those of the unread lines that no installer takes
     name: str | None = None  # the project's own
     brings_python: bool = False  # installs `python` itself, as conda does, where a project only asks for it

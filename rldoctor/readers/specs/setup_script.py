@@ -75,6 +75,10 @@ def _add_extras(spec: Spec, extras: dict[str, Value], path: Path, includes: Incl
         _add(listed, value, path, includes)
         group = normalised(extra) or None
         spec.pins += [replace(pin, group=group, marker=all_of(pin.marker, marker)) for pin in listed.pins]
+        if group:
+            spec.unread_extras.setdefault(group, []).extend(listed.unread)
+        else:
+            spec.unread += listed.unread
 
 
 def _add(spec: Spec, value: Value, path: Path, includes: Includes) -> None:

@@ -99,7 +99,10 @@ def project_in(folder: Path, pin: Pin, includes: Includes) -> Spec | None:
     if not pin.no_deps:
         for need in with_groups(project, frozenset(pin.extras)):
             pins.append(replace(need, marker=all_of(pin.marker, need.marker), group=pin.group))
-    return Spec(pins=pins, unread=project.unread, python=project.python)
+    unread = list(project.unread)
+    for extra in pin.extras:
+        unread += project.unread_extras.get(extra, [])
+    return Spec(pins=pins, unread=unread, python=project.python)
 
 
 def with_groups(project: Spec, groups: frozenset[str]) -> list[Pin]:
