@@ -116,6 +116,11 @@ class ConflictError(UvError):
         return re.findall(r"(\S+?) depends? on (?!one of)(\S+?)[,.]?(?: |$)", self.proof)
 
     @property
+    def opposed_requests(self) -> list[tuple[str, str]]:
+        """The pairs of our own requirements that exclude each other."""
+        return re.findall(r"you require (\S+) and (\S+), we can conclude", self.proof)
+
+    @property
     def absences(self) -> list[str]:
         """A plain sentence for each thing that the index lacks."""
         sentences = []

@@ -65,7 +65,7 @@ def _from_table(package: Distribution, pin: Pin, python: Interpreter, has_other_
         yield _no_wheel(pin, python, f"PyPI does not have {package}.", version)
     elif not row and not pin.is_found:
         cause = f"{package} is not in the tables, which have PyPI's releases up to {known[0].version}."
-        fix = advice("a resolve with the index settles this, and --offline skips it")
+        fix = advice("a resolve that succeeds settles this, and --offline makes none")
         yield Finding("unknown", f"Little is known of {package}", cause, fix, packages=(name,), id="release-unknown")
 
 
@@ -229,7 +229,7 @@ def not_judged(pins: list[Pin], *, resolved: bool) -> Iterator[Finding]:
         names = list(dict.fromkeys(pin.name for pin in group))
         fix = None
         if group is from_index:
-            fix = advice("a resolve with the index settles this, and --offline skips it")
+            fix = advice("a resolve that succeeds settles this, and --offline makes none")
         yield Finding(
             "unknown",
             f"{counted(len(names), 'package')} could not be fully judged",

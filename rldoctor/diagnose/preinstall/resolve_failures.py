@@ -67,6 +67,9 @@ def _conflict(conflict: ConflictError, pins: list[Pin], python: str) -> Finding:
         name, *bounds = re.split("[=<>]", user)
         if bounds:
             sentences.append(f"{exact.get(name, user)} requires {need}.")
+    # What a package with no wheel requires goes to uv beside the file's pins, so the proof cannot say whose it is.
+    for first, second in conflict.opposed_requests:
+        sentences.append(f"Both {first} and {second} are required.")
     sentences = list(dict.fromkeys(sentences))
     if len(sentences) > 4:
         sentences = [*sentences[:2], *sentences[-2:]]

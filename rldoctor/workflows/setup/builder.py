@@ -17,9 +17,9 @@ from rldoctor.installers.uv_errors import BuildError, ConflictError, IndexUnavai
 from rldoctor.model.project import LICENCE_PACKAGE, Need
 from rldoctor.model.requirements import public
 from rldoctor.readers.interpreter import describe, find_python
+from rldoctor.workflows.setup.departures import Departures
 from rldoctor.workflows.setup.errors import SetupError
 from rldoctor.workflows.setup.index import first_wheel_from
-from rldoctor.workflows.setup.negotiation import Departures
 from rldoctor.workflows.setup.solution import Solution, dates_of
 from rldoctor.workflows.setup.source_builds import absent_files, days_of_tools
 

@@ -19,7 +19,7 @@ from rldoctor.model.project import Need
 from rldoctor.model.report import Report
 from rldoctor.model.requirements import allows, public
 from rldoctor.workflows.setup.builder import Built
-from rldoctor.workflows.setup.negotiation import Departures
+from rldoctor.workflows.setup.departures import Departures
 from rldoctor.workflows.setup.plan import Plan
 from rldoctor.workflows.setup.proof import proving_command
 

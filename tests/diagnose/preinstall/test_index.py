@@ -186,3 +186,10 @@ def test_a_library_whose_framework_nothing_brings_is_an_error(stack):
     assert "framework-missing" not in resolved("keras\ntheano", depth="index")
     project = '[project]\nname = "a"\ndependencies = ["keras"]\noptional-dependencies.cpu = ["theano"]'
     assert "framework-missing" not in resolved(project, "pyproject.toml", depth="index")
+
+
+def test_a_conflict_with_what_a_source_release_requires_names_both_sides(stack):
+    stack.add_source("gym", "0.26.1", {"setup.py": b"raise SystemExit('it was run')"})
+    stack.add("cloudpickle", "1.0"), stack.add("gym-notices", "0.1")
+    conflict = resolved("gym==0.26.1\ncloudpickle==1.0", depth="index")["unresolvable"]
+    assert "Both cloudpickle==1.0 and cloudpickle>=1.2.0 are required" in conflict.cause
