@@ -12,7 +12,7 @@ def setup(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="The project. Default: the working folder.")] = Path(),
     run: program.Run = None,
     run_for: program.RunFor = "60s",
-    budget: program.Budget = "10m",
+    budget: program.SetupBudget = "10m",
     prefix: Annotated[
         Path | None, Option(metavar="PATH", help="Where to make the environment. Default: DIR/.venv.")
     ] = None,

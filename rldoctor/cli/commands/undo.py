@@ -14,7 +14,7 @@ def undo(
         bool, Option("--force", help="Go on in spite of later changes, and set changed files aside.")
     ] = False,
     list_: Annotated[bool, Option("--list", help="List the repairs that can be undone.")] = False,
-    prune: Annotated[bool, Option("--prune", help="Delete old backups.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Delete all backups but those that --keep spares.")] = False,
     keep: Annotated[int, Option(min=0, metavar="N", help="With --prune: how many of the newest to keep.")] = 0,
     format: options.AsFormat = Format.text,
 ) -> None:

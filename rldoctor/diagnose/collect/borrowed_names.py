@@ -2,11 +2,11 @@
 
 import ast
 import os
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.base.text.reading import peek
 from rldoctor.model.snapshot import Distribution
 
@@ -61,10 +61,8 @@ def read_source(distribution: Distribution, lenders: Collection[str]) -> Package
     for file, text in texts.items():
         parts = os.path.relpath(file, distribution.location).removesuffix(".py").split(os.sep)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                reader = _Reader(parts, lenders)
-                reader.visit(ast.parse(text))
+            reader = _Reader(parts, lenders)
+            reader.visit(parse_python(text))
         except (SyntaxError, ValueError, RecursionError):
             continue
         source.borrowings += reader.borrowings

@@ -1,15 +1,14 @@
 """Files on disk against what RECORD says. Every file is sized; only disputed ones are hashed."""
 
-import ast
 import base64
 import hashlib
 import os
 import re
-import warnings
 from collections import defaultdict
 from functools import lru_cache
 
 from rldoctor.base.system.folders import names_in
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.base.text.reading import peek
 from rldoctor.diagnose.collect.distributions import Installed
 from rldoctor.diagnose.collect.records import Entry
@@ -148,9 +147,7 @@ def _is_cut_short(path: str, size: int, sizes_hold: bool) -> bool:
 
 def _parses(source: str) -> bool:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(source)
+        parse_python(source)
     except (SyntaxError, ValueError, RecursionError):
         return False
     return True

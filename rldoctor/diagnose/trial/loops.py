@@ -3,6 +3,7 @@
 import ast
 from functools import lru_cache
 
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.base.text.reading import peek
 
 _IDLE_CALLS = ("sleep", "sched_yield")
@@ -11,7 +12,7 @@ _IDLE_CALLS = ("sleep", "sched_yield")
 @lru_cache(maxsize=64)
 def _loops_in(source: str) -> list[ast.While | ast.For]:
     try:
-        tree = ast.parse(source)
+        tree = parse_python(source)
     except (SyntaxError, ValueError, RecursionError):
         return []
     return [node for node in ast.walk(tree) if isinstance(node, ast.While | ast.For)]

@@ -2,12 +2,12 @@
 
 import ast
 import contextlib
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rldoctor.base.errors import UsageError
 from rldoctor.base.probes.notebook import code_of
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.base.text.reading import read_text
 
 MOST_BYTES = 1_000_000
@@ -36,8 +36,7 @@ class SourceFile:
 def read_source(path: Path) -> SourceFile:
     """Reads what a file imports and uses, but not what a handler of the error guards or only a type checker sees."""
     reader = _Reader()
-    with contextlib.suppress(UsageError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # old code is full of escapes that Python now warns of
+    with contextlib.suppress(UsageError, ValueError, RecursionError, MemoryError):
         if path.suffix == ".ipynb":
             reader.visit(_parse(code_of(read_text(path, _MOST_NOTEBOOK_BYTES))))
         else:
@@ -47,15 +46,15 @@ def read_source(path: Path) -> SourceFile:
 
 def _parse(text: str) -> ast.Module:
     try:
-        return ast.parse(text)
+        return parse_python(text)
     except SyntaxError:  # it is for another Python, but its plain import lines can still be read
         lines = [line if _is_import(line) else "" for line in text.split("\n")]
-        return ast.parse("\n".join(lines))
+        return parse_python("\n".join(lines))
 
 
 def _is_import(line: str) -> bool:
     try:
-        return line.startswith(("import ", "from ")) and bool(ast.parse(line))
+        return line.startswith(("import ", "from ")) and bool(parse_python(line))
     except SyntaxError:
         return False
 

@@ -1,11 +1,11 @@
 """setup.py, read and never run: the values that reach `setup()` through plain assignments, lists and files."""
 
 import ast
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rldoctor.base.errors import UsageError
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.model.findings import Location
 from rldoctor.model.requirements import normalised
 from rldoctor.readers.specs import requirements
@@ -56,9 +56,7 @@ def read(text: str, path: Path, includes: Includes) -> Spec:
 def _setup_arguments(text: str, path: Path, includes: Includes) -> dict[str, Value]:
     """Returns the keyword arguments that the script gives to `setup()`."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # old scripts have invalid escapes
-            tree = ast.parse(text)
+        tree = parse_python(text)
     except (SyntaxError, ValueError, MemoryError) as error:
         raise UsageError(f"{path} is not valid Python 3: {error}") from error
     script = _Script(path, includes)

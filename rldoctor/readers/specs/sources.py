@@ -96,26 +96,36 @@ def project_in(folder: Path, pin: Pin, includes: Includes) -> Spec | None:
     except UsageError as error:
         return Spec(pins=[pin], unread=[(pin.location, str(error))])
     pins = [replace(pin, name=project.name or pin.name, is_followed=True)]
+    unread = list(project.unread)
     if not pin.no_deps:
         for need in with_groups(project, frozenset(pin.extras)):
             pins.append(replace(need, marker=all_of(pin.marker, need.marker), group=pin.group))
-    unread = list(project.unread)
-    for extra in pin.extras:
-        unread += project.unread_extras.get(extra, [])
+        for group in _groups_reached(project, frozenset(pin.extras)):
+            unread += project.unread_extras.get(group or "", [])
     return Spec(pins=pins, unread=unread, python=project.python)
 
 
 def with_groups(project: Spec, groups: frozenset[str]) -> list[Pin]:
-    """Returns the pins of an install with these extras or groups, which may name the project's other extras in turn."""
+    """Returns the pins of an install with these extras or groups."""
+    chosen = []
+    for pins in _groups_reached(project, groups).values():
+        chosen += [replace(pin, group=None) for pin in pins]
+    return chosen
+
+
+def _groups_reached(project: Spec, groups: frozenset[str]) -> dict[str | None, list[Pin]]:
+    """Returns the pins of each of these groups, and of the project's other extras that they name in turn."""
     by_group: dict[str | None, list[Pin]] = {}
     for pin in project.pins:
         by_group.setdefault(pin.group, []).append(pin)
-    chosen = []
+    reached: dict[str | None, list[Pin]] = {}
     pending = [*sorted(groups), None]
     while pending:
-        for pin in by_group.pop(pending.pop(), []):
+        group = pending.pop()
+        pins = reached.setdefault(group, [])
+        for pin in by_group.pop(group, []):
             if pin.name == project.name and not pin.conda:
                 pending += sorted(pin.extras)
             else:
-                chosen.append(replace(pin, group=None))
-    return chosen
+                pins.append(pin)
+    return reached

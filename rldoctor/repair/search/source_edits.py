@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from rldoctor.base.probes.notebook import code_of
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.matrices.lookup import removed_name
 from rldoctor.model.failure import Failure
 from rldoctor.readers.failures.absences import find_absence
@@ -142,7 +143,7 @@ def _with_item_after_reductions(source: str) -> str:
 def renamed(source: str, old: str, new: str) -> str:
     """Spell each use of the dotted name `old` as `new`, through the imports that the file already has."""
     try:
-        tree = ast.parse(source)
+        tree = parse_python(source)
     except (SyntaxError, ValueError):
         return source
     modules = _imported_modules(tree)

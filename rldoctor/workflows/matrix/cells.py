@@ -65,8 +65,11 @@ class Result:
 def read_cells(path: Path, defaults: dict[str, str | None]) -> list[Cell]:
     """Read a matrix file. `defaults` are the flags' values for the machine's keys that the file leaves out."""
     document = parse_toml(read_text(path, 1_000_000), path)
-    if document.get("format", 1) != FORMAT_VERSION:
-        raise UsageError(f"{path} has format {document['format']}, and this rldoctor reads up to {FORMAT_VERSION}")
+    version = document.get("format", 1)
+    if not isinstance(version, int):
+        raise UsageError(f"{path} must give its format as a number without quotes, as in format = {FORMAT_VERSION}")
+    if version != FORMAT_VERSION:
+        raise UsageError(f"{path} has format {version}, and this rldoctor reads up to {FORMAT_VERSION}")
     if not isinstance(document.get("matrix"), dict) or not document["matrix"]:
         raise UsageError(f"{path} has no [matrix] table with values in it")
     axes = {}

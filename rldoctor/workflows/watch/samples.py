@@ -7,7 +7,9 @@ from rldoctor.workflows.watch import statements
 
 
 class Sample(NamedTuple):
-    kind: str  # environment, compiling, gradient, updating (on the device), network, waiting or plain
+    # environment, compiling, gradient, network, waiting or plain. While JAX finishes an update in the background, a
+    # network's sample is `behind` it and a plain one is `beside` it.
+    kind: str
     stack: Stack  # without the frameworks' own frames
     seconds: float
 
@@ -28,7 +30,7 @@ def find_forks(samples: list[Sample], step_sites: list[Stack]) -> set[Fork]:
     for update in updates:
         for step in step_sites or [[]]:
             fork = _fork(list(update), step)
-            if fork:
+            if fork and not any(_would_learn_at(site, fork) for site in step_sites):
                 forks.add(fork)
     return forks
 
@@ -36,16 +38,29 @@ def find_forks(samples: list[Sample], step_sites: list[Stack]) -> set[Fork]:
 def share_of(sample: Sample, forks: set[Fork], step_sites: list[Stack]) -> str:
     if sample.kind == "compiling":
         return "compiling"
-    if sample.kind in ("gradient", "updating"):
+    if sample.kind in ("gradient", "behind"):
         return "learning"
-    if any(fork.acting.intersection(sample.stack) for fork in forks):
+    # A step's own line works out its argument, as in `step(action.cpu().numpy())`, where a GPU is waited for.
+    acts = sample.stack in step_sites or any(fork.acting.intersection(sample.stack) for fork in forks)
+    if sample.kind == "beside" and (acts or _reads_an_array(sample.stack)):
+        return "learning"
+    if acts:
         return "acting"
     if any(_is_on_the_way_to_an_update(sample, fork) for fork in forks):
         return "learning"
-    # A step's own line works out its argument, as in `step(action.cpu().numpy())`, where a GPU is waited for.
-    if sample.kind == "network" or sample.stack in step_sites:
+    if sample.kind == "network":
         return "acting"
     return "other"
+
+
+def _reads_an_array(stack: Stack) -> bool:
+    """These calls wait for JAX in native code, so no frame of the framework shows it."""
+    return bool(stack and statements.calls(stack[-1].file, stack[-1].line) & {"asarray", "array", "block_until_ready"})
+
+
+def _would_learn_at(step: Stack, fork: Fork) -> bool:
+    """Seen from a warm-up or an evaluation, the whole training loop lies on the way to an update, its steps too."""
+    return _is_on_the_way_to_an_update(Sample("plain", step, 0.0), fork)
 
 
 def _fork(update: Stack, step: Stack) -> Fork | None:
@@ -68,7 +83,7 @@ def _places_that_act(update: Stack, step: Place) -> frozenset[Place]:
     It is known by its result, which goes to the step. Its acting is in the lines that work out that result.
     """
     caller = update[0]
-    if not statements.names_set(caller.file, caller.line) & statements.names_passed(step.file, step.line):
+    if statements.name_set(caller.file, caller.line) not in statements.names_passed(step.file, step.line):
         return frozenset()
     places: set[Place] = set()
     for callee in update[1:]:

@@ -3,6 +3,7 @@
 import ast
 from functools import lru_cache
 
+from rldoctor.base.text.python_source import parse_python
 from rldoctor.base.text.reading import peek
 
 _ASSIGNMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign)
@@ -16,22 +17,25 @@ def lines_around(file: str, line: int, other_line: int) -> range:
     return range(line, line + 1)
 
 
-def names_set(file: str, line: int) -> set[str]:
-    """Give the names that the statement on this line assigns to."""
-    holding = _holding(file, line)
-    return _names(holding[-1], ast.Store) if holding else set()
+def name_set(file: str, line: int) -> str | None:
+    """Give the one name that the statement on this line assigns its whole value to."""
+    match _holding(file, line):
+        case [*_, ast.Assign([ast.Name() | ast.Attribute() as target])]:
+            return ast.unparse(target)
+    return None
+
+
+def calls(file: str, line: int) -> set[str]:
+    """Give the last part of the name of each function that this line's statement calls."""
+    return {ast.unparse(call.func).rpartition(".")[2] for call in _calls(file, line)}
 
 
 def names_passed(file: str, line: int) -> set[str]:
     """Give the names that appear in the arguments of this line's calls."""
-    holding = _holding(file, line)
-    if not holding:
-        return set()
     names = set()
-    for node in ast.walk(holding[-1]):
-        if isinstance(node, ast.Call):
-            for argument in [*node.args, *node.keywords]:
-                names |= _names(argument, ast.Load)
+    for call in _calls(file, line):
+        for argument in [*call.args, *call.keywords]:
+            names |= _names(argument, ast.Load)
     return names
 
 
@@ -51,11 +55,18 @@ def behind_the_result(file: str, line: int) -> list[range]:
     return [_lines(statement) for statement in feeding]
 
 
+def _calls(file: str, line: int) -> list[ast.Call]:
+    holding = _holding(file, line)
+    if not holding:
+        return []
+    return [node for node in ast.walk(holding[-1]) if isinstance(node, ast.Call)]
+
+
 @lru_cache(maxsize=256)
 def _holding(file: str, line: int) -> list[ast.stmt]:
     """Give the statements that hold a line, from the outermost to the innermost."""
     try:
-        tree = ast.parse(peek(file))
+        tree = parse_python(peek(file))
     except (SyntaxError, ValueError, RecursionError):
         return []
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and line in _lines(node)]

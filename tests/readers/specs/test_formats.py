@@ -220,10 +220,8 @@ def test_a_range_that_cannot_be_read_allows_nothing_by_accident():
         allows("^1.20", "2.2.0")
 
 
-@pytest.mark.parametrize(("line", "unread"), [("-e .[atari]", ["find()"]), ("-e .", [])])
+@pytest.mark.parametrize(("line", "unread"), [("-e .[atari]", ["find()"]), ("-e .[all]", ["find()"]), ("-e .", [])])
 def test_an_extra_that_only_running_would_give_is_reported_where_it_is_asked_for(line, unread):
-    script = (
-        "from setuptools import setup\nsetup(name='app', install_requires=['gym'], extras_require={'atari': find()})"
-    )
+    script = "from setuptools import setup\nsetup(name='app', extras_require={'atari': find(), 'all': ['app[atari]']})"
     spec = read({"requirements.txt": line, "setup.py": script})
     assert [text for _, text in spec.unread] == unread

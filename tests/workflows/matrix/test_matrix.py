@@ -41,6 +41,7 @@ def test_the_cuda_axis_picks_the_build(tmp_path):
         ("[matrix]\npython = [3.10]", "strings"),
         ("a = 1", "[matrix]"),
         ("format = 2", "format 2"),
+        ('format = "1"', "without quotes"),
         ('[matrix]\n"-e" = ["1"]', "not a package"),
     ],
 )

@@ -181,10 +181,44 @@ def test_the_wait_for_an_update_that_jax_runs_in_the_background_is_learning():
         numpy.asarray(act(learn(weights)))
         end = time.monotonic() + 2
         while time.monotonic() < end:
-            world.step(numpy.asarray(act(weights)))
+            action = numpy.asarray(act(weights))
+            world.step(action)
             weights = learn(weights)
     """)["profile"]
     assert profile["shares"]["learning"] > 0.6
+
+
+def test_a_program_may_delete_the_result_of_its_update():
+    profile = watched("""
+        import jax, time
+        from world import World
+        learn = jax.jit(jax.grad(lambda weights: (weights @ weights).sum()))
+        world, weights = World(), jax.numpy.ones((400, 400))
+        for _ in range(20):
+            world.step(0)
+            learn(weights).delete()
+            time.sleep(0.02)
+    """)["profile"]
+    assert profile["updates"] == 20
+
+
+def test_a_warm_up_does_not_make_the_whole_training_loop_learning():
+    shares = watched("""
+        import time, torch
+        from world import World
+        world, weight = World(), torch.ones(1, requires_grad=True)
+        weight.register_hook(lambda gradient: time.sleep(0.01))
+
+        def train():
+            for _ in range(50):
+                world.step(0)
+                time.sleep(0.03)
+                weight.sum().backward()
+
+        world.step(0)
+        train()
+    """)["profile"]["shares"]
+    assert shares["other"] > shares["learning"] > 0
 
 
 def test_tensorflow_that_traces_again_and_again_is_named():

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given
@@ -127,3 +128,24 @@ def test_a_terminal_stays_a_terminal():
         assert screen.readline() == b"a terminal\r\n"
         assert process.wait() == 0
     os.close(theirs)
+
+
+@pytest.mark.parametrize("to_the_whole_job", [True, False])
+def test_each_signal_reaches_the_command_once(to_the_whole_job):
+    program = (
+        "import signal, sys\n"
+        "signal.signal(signal.SIGUSR1, lambda *_: print('saved', flush=True))\n"
+        "print('ready', flush=True)\n"
+        "sys.stdin.read()\n"
+    )
+    command = [*RLDOCTOR, "watch", "--", sys.executable, "-c", program]
+    send = os.killpg if to_the_whole_job else os.kill
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdout.readline() == b"ready\n"
+        for _ in range(2):
+            send(process.pid, signal.SIGUSR1)
+            assert process.stdout.readline() == b"saved\n"
+            time.sleep(0.5)  # a second copy would have come by now
+        process.stdin.close()
+        assert process.stdout.read() == b""
+    assert process.returncode == 0

@@ -21,7 +21,6 @@ _COMPILERS = {
     "tensorflow.python.framework.func_graph": "func_graph_from_py_func",
     "torch._dynamo.convert_frame": "_compile",
 }
-_last_update = []  # type: list[Any]
 
 
 def count_updates() -> None:
@@ -162,9 +161,11 @@ class _Jitted:
             if _LEARNS in vars(self):  # it was traced earlier, and takes no gradient that we could see now
                 vars(inside.compiled_function)[_LEARNS] = True
             return self._rldoctor_function(*arguments, **keywords)
+        _look_at_the_last_update()
         result = _call_compiled(self, self._rldoctor_function, arguments, keywords)
         if _LEARNS in vars(self):
             _keep_a_sign_of_the_update(self, result)
+        _look_at_the_last_update()
         if counts.device is None or (counts.device == "cpu" and counts.compiled_calls % 64 == 0):
             _note_jax_device(result)
         return result
@@ -226,17 +227,27 @@ def _keep_a_sign_of_the_update(function: _Jitted, result: "Any") -> None:
             vars(function)[_SMALLEST_RESULT] = sizes.index(min(sizes))
         smallest = arrays[vars(function)[_SMALLEST_RESULT]]
         if not isinstance(smallest, jax.core.Tracer):  # JAX counts a tracer that is kept as a leak
-            _last_update[:] = [smallest]
+            inside.last_update = smallest
     except Exception:  # the result holds no array
         return
 
 
-def is_updating() -> bool:
-    """JAX returns from an update before it is done, and the program waits for it on whichever line next needs it."""
+def _look_at_the_last_update() -> None:
+    """JAX returns from an update before it is done, and the program waits for it on whichever line next needs it.
+
+    Only the thread that made the update may ask. is_ready() on a deleted array crashes the process, and the program
+    could delete it under another thread.
+    """
+    array = inside.last_update  # type: Any
+    if array is None:
+        return
     try:
-        return not _last_update[0].is_ready()
-    except Exception:  # there was no update, or the array was given away to a later call
-        return False
+        is_done = array.is_deleted() or array.is_ready()
+    except Exception:  # an old JAX cannot tell
+        is_done = True
+    if is_done:
+        inside.last_update = None
+    counts.updating_at_step = None if is_done else counts.steps
 
 
 def _note_jax_device(result: "Any") -> None:

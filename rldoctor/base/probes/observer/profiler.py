@@ -9,7 +9,7 @@ import os
 import sys
 import time
 
-from . import frameworks, record, tally
+from . import record, tally
 from .tally import counts
 
 MYPY = False
@@ -43,8 +43,9 @@ _WAITING = (
     "/ray/_private/worker.py",
 )
 # From the weakest sign to the strongest. The strongest on a stack names its sample.
-_PLAIN, _WAITS, _NETWORK, _UPDATING, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(8)
-_KINDS = ("plain", "waiting", "network", "updating", "gradient", "compiling", "environment", "environment")
+_PLAIN, _WAITS, _BESIDE_UPDATE, _NETWORK, _BEHIND_UPDATE, _GRADIENT, _COMPILES, _DRAWS, _STEPS = range(9)
+_KINDS = ("plain", "waiting", "beside", "network", "behind", "gradient", "compiling", "environment", "environment")
+_WHILE_UPDATING = {_PLAIN: _BESIDE_UPDATE, _NETWORK: _BEHIND_UPDATE}
 _OURS = {"counted_step": _STEPS, "uncounted_reset": _STEPS, "timed_render": _DRAWS, "counted_update": _GRADIENT}
 # Taken now, before gevent or a test can replace them.
 _sleep, _now, _start_thread, _thread_id = time.sleep, time.perf_counter, _thread.start_new_thread, _thread.get_ident
@@ -106,8 +107,8 @@ def _sample() -> None:
             kind, stack = _work_of_a_learner_thread(frames) or (kind, stack)
         _choose_switch_interval(frames)
         del frames  # they must not keep the program's objects alive
-        if kind < _UPDATING and frameworks.is_updating():
-            kind = _UPDATING
+        if counts.updating_at_step == counts.steps:
+            kind = _WHILE_UPDATING.get(kind, kind)
         now = _now()
         if kind == _COMPILES:
             _state["last_compiled"] = now
@@ -130,7 +131,9 @@ def _work_of_a_learner_thread(other_frames: "dict[int, Any]") -> "tuple[int, Sta
         kind, stack = _stack_of(frame)
         if kind == _GRADIENT:
             learners.add(thread)
-        if thread in learners and stack and kind < _DRAWS:  # a pool's idle thread has no frame of the program's
+        # A learner that waits for a future has handed its work on. One that waits for anything else has none.
+        is_idle = kind == _WAITS and not (frame.f_back and frame.f_back.f_code.co_name == "result")
+        if thread in learners and not is_idle and kind < _DRAWS:
             works.append((kind, stack))
     return max(works, default=None)
 

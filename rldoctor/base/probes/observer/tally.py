@@ -20,6 +20,7 @@ class Counts:
         self.gradients = 0  # backward passes, which stand in for updates where no optimiser is seen
         self.compiled_calls = 0  # calls of any jitted function or graph
         self.compilations = 0
+        self.updating_at_step = None  # type: int | None  # the count of steps when an update was seen unfinished
         self.parameters = 0  # of the networks that are being trained
         self.device = None  # type: str | None
         # The clock is time.perf_counter.
@@ -42,6 +43,7 @@ class Inside(_thread._local):
     rendering = False
     optimiser = False
     compiled_function = None  # type: object
+    last_update = None  # type: object  # an array that is ready when this thread's last update in JAX is
 
     def look(self) -> None:
         """The profiler puts its own function here."""
