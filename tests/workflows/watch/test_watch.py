@@ -133,15 +133,16 @@ def test_a_terminal_stays_a_terminal():
 @pytest.mark.parametrize("to_the_whole_job", [True, False])
 def test_each_signal_reaches_the_command_once(to_the_whole_job):
     program = (
-        "import signal, sys\n"
-        "signal.signal(signal.SIGUSR1, lambda *_: print('saved', flush=True))\n"
-        "print('ready', flush=True)\n"
-        "sys.stdin.read()\n"
+        "import os, select, signal\n"
+        "signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b'saved\\n'))\n"
+        "os.write(1, b'ready\\n')\n"
+        "while not select.select([0], [], [], 0.05)[0]: pass\n"
     )
     command = [*RLDOCTOR, "watch", "--", sys.executable, "-c", program]
     send = os.killpg if to_the_whole_job else os.kill
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as process:
         assert process.stdout.readline() == b"ready\n"
+        time.sleep(0.5)  # a signal that comes while the command is being started is always passed on
         for _ in range(2):
             send(process.pid, signal.SIGUSR1)
             assert process.stdout.readline() == b"saved\n"
