@@ -65,11 +65,16 @@ def _calls(file: str, line: int) -> list[ast.Call]:
 @lru_cache(maxsize=256)
 def _holding(file: str, line: int) -> list[ast.stmt]:
     """Give the statements that hold a line, from the outermost to the innermost."""
+    return [statement for statement in _statements_in(file) if line in _lines(statement)]
+
+
+@lru_cache(maxsize=64)
+def _statements_in(file: str) -> list[ast.stmt]:
     try:
         tree = parse_python(peek(file))
     except (SyntaxError, ValueError, RecursionError):
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and line in _lines(node)]
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]  # outer ones come first
 
 
 def _lines(statement: ast.stmt) -> range:
